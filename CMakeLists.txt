@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.22)
+project(reprise VERSION 0.1.0 LANGUAGES C)
+
+option(REPRISE_WERROR "Treat warnings as errors" OFF)
+option(REPRISE_TESTS "Build the tests" ON)
+set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+# Asserts state our own invariants, cost little, and stay on.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off
+                    $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
+if(REPRISE_SANITIZE)
+  add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1)
+  add_link_options(-fsanitize=${REPRISE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(WEBSOCKETS REQUIRED IMPORTED_TARGET libwebsockets)
+
+# What the library's sources are compiled against and linked with.
+add_library(reprise_dependencies INTERFACE)
+target_include_directories(reprise_dependencies INTERFACE . include)
+target_link_libraries(reprise_dependencies INTERFACE
+  PkgConfig::XXHASH PkgConfig::JANSSON PkgConfig::CRYPTO PkgConfig::SQLITE PkgConfig::WEBSOCKETS
+  Threads::Threads m ${CMAKE_DL_LIBS})
+
+file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c engine/*.c
+     engine/cpu/*.c engine/reference/*.c server/*.c capture/*.c)
+add_library(reprise_objects OBJECT ${sources})
+target_link_libraries(reprise_objects PUBLIC reprise_dependencies)
+target_compile_definitions(reprise_objects PRIVATE RP_VERSION="${PROJECT_VERSION}" RP_NO_LOCATIONS)
+
+add_library(reprise SHARED $<TARGET_OBJECTS:reprise_objects>)
+target_include_directories(reprise PUBLIC include)
+target_link_libraries(reprise PRIVATE reprise_dependencies)
+set_target_properties(reprise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# The same code with its internals in reach, for the modules and the tests.
+add_library(reprise_internal STATIC $<TARGET_OBJECTS:reprise_objects>)
+target_link_libraries(reprise_internal PUBLIC reprise_dependencies)
+
+if(REPRISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,110 @@
+#include "base/arena.h"
+
+#include "base/arithmetic.h"
+
+#include <assert.h>
+#include <sanitizer/asan_interface.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ALIGNMENT = 16,
+    SMALLEST_BLOCK = 8 << 10,
+    LARGEST_BLOCK = 4 << 20,
+};
+
+struct rp_arena_block {
+    _Alignas(ALIGNMENT) struct rp_arena_block *previous;
+};
+
+void rp_arena_release(rp_arena *arena) {
+    while (arena->blocks) {
+        struct rp_arena_block *block = arena->blocks;
+        arena->blocks = block->previous;
+        free(block);
+    }
+    *arena = (rp_arena){0};
+}
+
+rp_status rp_arena_guard(rp_arena *arena, rp_status (*body)(void *), void *context) {
+    jmp_buf *outer = arena->guard;
+    jmp_buf here;
+    arena->guard = &here;
+    if (_setjmp(here) != 0) {
+        arena->guard = outer;
+        return arena->thrown;
+    }
+    rp_status status = body(context);
+    arena->guard = outer;
+    return status;
+}
+
+void rp_arena_throw(rp_arena *arena, rp_status status) {
+    arena->thrown = status;
+    _longjmp(*arena->guard, 1);
+}
+
+/* Blocks double in size, so that small arenas stay small and large ones call malloc rarely. */
+static void add_block(rp_arena *arena, size_t at_least) {
+    size_t size = (size_t)rp_clamp_i64((int64_t)arena->total, SMALLEST_BLOCK, LARGEST_BLOCK);
+    size = size < at_least ? at_least : size;
+    struct rp_arena_block *block = calloc(1, sizeof *block + size);
+    if (!block) {
+        rp_arena_throw(arena, rp_out_of_memory());
+    }
+    block->previous = arena->blocks;
+    arena->blocks = block;
+    arena->next = (char *)(block + 1);
+    arena->left = size;
+    arena->total += size;
+    ASAN_POISON_MEMORY_REGION(arena->next, size);
+}
+
+void *rp_arena_allocate(rp_arena *arena, size_t count, size_t size) {
+    assert(arena->guard);
+    size_t bytes = 0;
+    if (!rp_checked_mul(count, size, &bytes) || bytes > SIZE_MAX / 4) {
+        rp_arena_throw(arena, rp_out_of_memory());
+    }
+    size_t padded = (bytes / ALIGNMENT + 1) * ALIGNMENT;
+    if (padded > arena->left) {
+        add_block(arena, padded);
+    }
+    void *memory = arena->next;
+    arena->next += padded;
+    arena->left -= padded;
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+    return memory;
+}
+
+void *rp_arena_copy(rp_arena *arena, const void *items, size_t count, size_t size) {
+    void *copy = rp_arena_allocate(arena, count, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
+
+char *rp_arena_format(rp_arena *arena, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    size_t size = (size_t)rp_max_i64(vsnprintf(NULL, 0, format, values), 0) + 1;
+    va_end(values);
+    char *text = rp_arena_allocate(arena, size, 1);
+    va_start(values, format);
+    vsnprintf(text, size, format, values);
+    va_end(values);
+    return text;
+}
+
+void *rp_arena_grow(rp_arena *arena, const void *items, uint32_t *capacity, size_t size) {
+    if (*capacity > UINT32_MAX / 4) {
+        rp_arena_throw(arena, rp_out_of_memory());
+    }
+    uint32_t larger = *capacity ? 2 * *capacity : 4;
+    void *grown = rp_arena_allocate(arena, larger, size);
+    if (*capacity) {
+        memcpy(grown, items, *capacity * size);
+    }
+    *capacity = larger;
+    return grown;
+}

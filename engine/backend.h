@@ -1,0 +1,75 @@
+/* What a kind of device does for the engine: turn a graph into a program, and run it. The engine
+ * owns everything else: tensors, bindings, failures, and which programs exist. */
+#ifndef RP_ENGINE_BACKEND_H
+#define RP_ENGINE_BACKEND_H
+
+#include "cache/cache.h"
+#include "graph/bindings.h"
+#include "graph/graph.h"
+#include "reprise/device.h"
+
+/* Every tensor and workspace starts at a multiple of this, and is a valid address even if empty. */
+#define RP_TENSOR_ALIGNMENT 64
+
+typedef struct rp_backend {
+    const struct rp_backend_api *api;
+} rp_backend;
+
+/* The code for one GraphId and one choice of specialised dims. Immutable, shared by sessions. */
+typedef struct rp_program rp_program;
+
+/* A program made ready for one replay's dims. One thread at a time uses it. */
+typedef struct rp_instance rp_instance;
+
+typedef struct rp_build_counts {
+    uint64_t kernels_compiled;
+    uint64_t plans_built;
+} rp_build_counts;
+
+/* A check in the data that did not hold: an index out of range, or a divisor of zero. */
+typedef struct rp_fault {
+    rp_value node;
+    int64_t index; /* of the bad indices, the greatest when they are compared as unsigned */
+} rp_fault;
+
+/* Checked bindings, by slot number. Updated state, outputs and the workspace overlap nothing. */
+typedef struct rp_run {
+    const rp_sizes *sizes;
+    void *const *inputs;
+    void *const *state;
+    void *const *outputs;
+    const uint64_t *scalars; /* as bits */
+    rp_random_state random;
+    void *workspace; /* its content need not last between runs */
+
+    /* Called for each op whose check fails, in order. The run then leaves all state as it was, and
+     * still computes every output that depends on none of those ops. */
+    void (*report)(void *context, rp_fault fault);
+    void *context;
+} rp_run;
+
+typedef struct rp_backend_api {
+    void (*close)(rp_backend *backend);
+
+    /* `dims` has a value, or RP_VARIES, for each dim; some binding with those values has passed
+     * rp_sizes_check. Adds to `counts`. Several threads may build at once. */
+    rp_status (*build)(rp_backend *backend, rp_graph *graph, const int64_t *dims,
+                       rp_build_counts *counts, rp_program **out_program);
+    void (*release_program)(rp_program *program);
+
+    /* `sizes` agrees with the program's dims. Its starts may change from run to run. */
+    rp_status (*instantiate)(rp_program *program, const rp_sizes *sizes, rp_instance **out_instance,
+                             size_t *out_workspace_bytes);
+    void (*release_instance)(rp_instance *instance);
+
+    /* A fault is no error. After an error, state is as it was and no output is valid. */
+    rp_status (*run)(rp_instance *instance, const rp_run *run);
+} rp_backend_api;
+
+/* `options` is whole, whatever size the caller's was. The cache outlives the back end. */
+RP_MUST_USE rp_status rp_cpu_open(const rp_device_options *options, rp_cache *cache,
+                                  rp_backend **out_backend);
+RP_MUST_USE rp_status rp_reference_open(const rp_device_options *options, rp_cache *cache,
+                                        rp_backend **out_backend);
+
+#endif

@@ -1,0 +1,27 @@
+/* A local device: one back end with its memory and programs, shared by any number of sessions. */
+#ifndef RP_ENGINE_ENGINE_H
+#define RP_ENGINE_ENGINE_H
+
+#include "reprise/device.h"
+
+typedef struct rp_engine rp_engine;
+
+/* The name of the index-th local device, or NULL past the last. */
+const char *rp_engine_device_name(size_t index);
+
+/* `options` may be NULL, or come from an older caller. */
+RP_MUST_USE rp_status rp_engine_open(const char *name, const rp_device_options *options,
+                                     rp_engine **out_engine);
+/* The engine lasts until its last session is closed too. */
+void rp_engine_release(rp_engine *engine);
+
+uint64_t rp_engine_live_bytes(const rp_engine *engine);
+
+/* Starts a session. Its calls do their work on the calling thread before they return, and accept
+ * any values at all in their arguments. */
+RP_MUST_USE rp_status rp_engine_connect(rp_engine *engine, rp_client **out_client);
+
+/* From any thread: makes the session skip the runs that it has not started, now and from now on. */
+void rp_engine_abandon(rp_client *session);
+
+#endif

@@ -1,0 +1,101 @@
+/* The client interface: the one table of functions through which all work reaches a device. The
+ * local engine and the remote client both implement it. Most programs use device.h instead.
+ *
+ * A client is one session, with its own tensor ids, replay ids and random state. Any thread may
+ * call it; calls take effect in the order in which they are made.
+ *
+ * The caller picks all ids, so only the calls under "Queries" wait for an answer. The others fail
+ * only when the request could not be handed over. Whatever else goes wrong with them is a failure:
+ * it claims the tensors that the request would have written, work that needs a claimed tensor is
+ * skipped and passes the claim on, and the error comes back from a read of any such tensor, or
+ * else from the next sync. */
+#ifndef REPRISE_CLIENT_H
+#define REPRISE_CLIENT_H
+
+#include "reprise/graph.h"
+
+typedef uint64_t rp_tensor_id; /* never 0 */
+typedef uint64_t rp_replay_id; /* never 0 */
+
+/* Fills one slot. `value` is a tensor id for an input, state or output; the element's bytes,
+ * zero-extended, for a scalar; and a two's complement integer for a dim or a range's start. */
+typedef struct rp_binding {
+    rp_slot_kind kind;
+    uint32_t index;
+    uint64_t value;
+} rp_binding;
+
+/* A replay remembers its graph and its bindings, so a request carries only what changed. Tensors
+ * are looked up by id each time. Each run gives new content to the ids bound to updated state and
+ * to outputs (which need not exist before); aliases of them keep the old content. A run that fails
+ * leaves all state as it was, claims the outputs that depend on the cause, and ends the repeats. */
+typedef struct rp_execution {
+    rp_replay_id replay;
+    const rp_graph_id *graph; /* a registered graph starts the replay afresh; NULL continues it */
+    const rp_binding *bindings;
+    size_t binding_count;
+    uint64_t repeat; /* how many runs; 0 only binds */
+} rp_execution;
+
+/* Every run that starts advances the counter by its graph's number of draws. */
+typedef struct rp_random_state {
+    uint64_t seed;
+    uint64_t counter;
+} rp_random_state;
+
+/* The numbers travel on the wire. */
+typedef enum rp_counter {
+    RP_COUNTER_LIVE_BYTES = 0,       /* tensors and arenas of all sessions on the device */
+    RP_COUNTER_KERNELS_COMPILED = 1, /* for this session; a cache hit does not count */
+    RP_COUNTER_PLANS_BUILT = 2,      /* likewise */
+    RP_COUNTER_RUNS = 3,             /* runs that this session started */
+    RP_COUNTER_BYTES_SENT = 4,       /* by a remote client, framing included; reading this one */
+    RP_COUNTER_MESSAGES_SENT = 5,    /* or this one sends nothing; both are 0 for a local client */
+} rp_counter;
+
+typedef struct rp_client {
+    const struct rp_client_api *api;
+} rp_client;
+
+typedef struct rp_client_api {
+    size_t size; /* of this table; later releases only append to it */
+
+    /* Ends the session and frees all that it holds. */
+    void (*close)(rp_client *client);
+
+    /* Tensors. Writing to an id that exists gives it new content, of any type. */
+    rp_status (*upload)(rp_client *client, rp_tensor_id id, const rp_array *array);
+    /* Every element gets the low bytes of `element`. */
+    rp_status (*fill)(rp_client *client, rp_tensor_id id, rp_dtype dtype, const rp_shape *shape,
+                      uint64_t element);
+    /* `id` gets the present content of `source`, or its claim, without a copy. */
+    rp_status (*alias)(rp_client *client, rp_tensor_id id, rp_tensor_id source);
+    rp_status (*release)(rp_client *client, rp_tensor_id id);
+
+    /* Graphs. Registrations of one id are counted, and the latest gives the names and labels. A
+     * replay keeps the graph that it started with. */
+    rp_status (*register_graph)(rp_client *client, rp_graph *graph);
+    rp_status (*release_graph)(rp_client *client, rp_graph_id id);
+
+    /* Replays. register_and_execute is both calls in one message, and starts the replay afresh. */
+    rp_status (*execute)(rp_client *client, const rp_execution *execution);
+    rp_status (*register_and_execute)(rp_client *client, rp_graph *graph,
+                                      const rp_execution *execution);
+    rp_status (*release_replay)(rp_client *client, rp_replay_id replay);
+
+    rp_status (*seed)(rp_client *client, rp_random_state state);
+    /* Hands over everything that is held back, without waiting for it to run. */
+    rp_status (*flush)(rp_client *client);
+
+    /* Queries. */
+    /* Waits for all work; reports the failures that no read has reported, each once. */
+    rp_status (*sync)(rp_client *client);
+    /* The caller releases `out_array`. */
+    rp_status (*read)(rp_client *client, rp_tensor_id id, rp_array *out_array);
+    /* A graph that this session registered, or else one in the device's cache. */
+    rp_status (*describe_graph)(rp_client *client, rp_graph_id id, rp_graph **out_graph);
+    rp_status (*random_state)(rp_client *client, rp_random_state *out_state);
+    rp_status (*counter)(rp_client *client, rp_counter counter, uint64_t *out_value);
+} rp_client_api;
+
+#endif

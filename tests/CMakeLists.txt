@@ -1,0 +1,27 @@
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC reprise_internal PkgConfig::CRITERION)
+target_compile_definitions(test_support PUBLIC
+  RP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" RP_TEST_PROGRAMS="${PROJECT_BINARY_DIR}/bin")
+
+# Modules are looked for beside the code that loads them, which here is each test program.
+file(CREATE_LINK ../lib/reprise ${CMAKE_CURRENT_BINARY_DIR}/reprise SYMBOLIC)
+
+# Without these settings a sanitizer's finding in a test exits 0.
+set(test_environment REPRISE_CACHE=off UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1
+    ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1)
+
+# One program for each folder of tests.
+foreach(folder base graph cache compiler engine server capture tools)
+  file(GLOB test_sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(test_sources)
+    add_executable(test-${folder} ${test_sources})
+    target_link_libraries(test-${folder} PRIVATE test_support)
+    set_target_properties(test-${folder} PROPERTIES
+                          RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_test(NAME ${folder} COMMAND test-${folder})
+    set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
+  endif()
+endforeach()
