@@ -27,8 +27,7 @@ rp_status rp_writer_take_text(rp_writer *writer, char **out_text) {
     return status;
 }
 
-/* Appends `size` bytes for the caller to fill. */
-static uint8_t *extend(rp_writer *writer, size_t size) {
+uint8_t *rp_writer_extend(rp_writer *writer, size_t size) {
     writer->failed |= size > SIZE_MAX / 4 - writer->size;
     if (writer->failed) {
         return NULL;
@@ -50,7 +49,7 @@ static uint8_t *extend(rp_writer *writer, size_t size) {
 }
 
 void rp_write(rp_writer *writer, const void *data, size_t size) {
-    uint8_t *place = extend(writer, size);
+    uint8_t *place = rp_writer_extend(writer, size);
     if (place && size) {
         memcpy(place, data, size);
     }
@@ -95,7 +94,7 @@ void rp_print(rp_writer *writer, const char *format, ...) {
     int length = vsnprintf(NULL, 0, format, values);
     va_end(values);
     writer->failed |= length < 0;
-    char *place = (char *)extend(writer, (size_t)length);
+    char *place = (char *)rp_writer_extend(writer, (size_t)length);
     if (place) {
         va_start(values, format);
         vsnprintf(place, (size_t)length + 1, format, values);
