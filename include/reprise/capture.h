@@ -24,6 +24,12 @@ typedef struct rp_range {
     rp_dim length;
 } rp_range;
 
+#ifdef __cplusplus
+#define RP_RANGE(start, length) (rp_range{(start), (length)})
+#else
+#define RP_RANGE(start, length) ((rp_range){(start), (length)})
+#endif
+
 /* A range whose start is bound by name. A new start never compiles anything. */
 RP_API rp_range rp_capture_range(rp_capture *capture, const char *name, rp_dim length);
 
@@ -60,10 +66,13 @@ RP_API rp_dim rp_dim_max(rp_capture *capture, rp_dim a, rp_dim b);
 /* The gradient of `loss`, a float of one element, with respect to `x`: zeros if it does not depend
  * on `x`. Gradients of one loss share their backward pass. */
 RP_API rp_tensor *rp_grad(rp_tensor *loss, rp_tensor *x);
+/* Fills `out_gradients` with the gradient for each of `xs`, and returns `loss`. */
+RP_API rp_tensor *rp_grads(rp_tensor *loss, rp_tensor *const *xs, size_t count,
+                           rp_tensor **out_gradients);
 
 /* Labels the ops, or the mistake, that the capture of `result` has recorded since the last such
- * call, and returns `result`. Unless RP_NO_LOCATIONS is defined, each op is also a macro that does
- * this with the caller's file and line. */
+ * call, and returns `result`. With reprise.h each op is also a macro that does this with the
+ * caller's file and line (see locations.h). */
 RP_API rp_tensor *rp_located(rp_tensor *result, const char *function, const char *file, int line);
 
 #endif

@@ -1,0 +1,21 @@
+/* All of Reprise. */
+#ifndef REPRISE_REPRISE_H
+#define REPRISE_REPRISE_H
+
+#include "reprise/array.h"
+#include "reprise/capture.h"
+#include "reprise/client.h"
+#include "reprise/device.h"
+#include "reprise/explain.h"
+#include "reprise/graph.h"
+#include "reprise/locations.h"
+#include "reprise/nn.h"
+#include "reprise/ops.h"
+#include "reprise/optim.h"
+#include "reprise/random.h"
+#include "reprise/replay.h"
+#include "reprise/server.h"
+#include "reprise/status.h"
+#include "reprise/tensor_file.h"
+
+#endif
