@@ -1,0 +1,124 @@
+#include "base/archive.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+rp_status rp_archive_create(rp_archive **out_archive) {
+    RP_REQUIRE(out_archive);
+    rp_archive *archive = calloc(1, sizeof *archive);
+    if (!archive) {
+        return rp_out_of_memory();
+    }
+    archive->metadata = json_object();
+    if (!archive->metadata) {
+        free(archive);
+        return rp_out_of_memory();
+    }
+    *out_archive = archive;
+    return RP_OK;
+}
+
+void rp_archive_release(rp_archive *archive) {
+    if (!archive) {
+        return;
+    }
+    for (uint32_t i = 0; i < archive->entries.count; i++) {
+        rp_array_release(&archive->entries.items[i].array);
+    }
+    json_decref(archive->metadata);
+    rp_arena_release(&archive->arena);
+    free(archive);
+}
+
+typedef struct insertion {
+    rp_archive *archive;
+    rp_archive_entry entry;
+} insertion;
+
+/* The name is indexed last, so that a look-up never finds an entry that is not there. */
+static rp_status insert(void *context) {
+    rp_archive *archive = ((insertion *)context)->archive;
+    rp_archive_entry entry = ((insertion *)context)->entry;
+    size_t length = strlen(entry.name);
+    entry.name = rp_arena_copy(&archive->arena, entry.name, length + 1, 1);
+    RP_PUSH(&archive->arena, &archive->entries, entry);
+    rp_intern(&archive->arena, &archive->positions, entry.name, length, archive->entries.count - 1);
+    return RP_OK;
+}
+
+rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtype, rp_shape shape,
+                            void **out_data) {
+    if (rp_archive_find(archive, name)) {
+        return rp_fail(RP_INVALID_ARGUMENT, "the archive already has a tensor \"%s\"", name);
+    }
+    insertion request = {archive, {.name = name}};
+    RP_TRY(rp_array_create(dtype, shape, &request.entry.array));
+    uint32_t count = archive->entries.count;
+    rp_status status = rp_arena_guard(&archive->arena, insert, &request);
+    if (status) {
+        archive->entries.count = count;
+        rp_array_release(&request.entry.array);
+    }
+    *out_data = request.entry.array.data;
+    return status;
+}
+
+static rp_status require_utf8(const char *what, const char *text) {
+    json_t *string = json_string(text);
+    bool valid = string != NULL;
+    json_decref(string);
+    return valid ? RP_OK : rp_fail(RP_INVALID_ARGUMENT, "%s is not UTF-8", what);
+}
+
+rp_status rp_archive_add(rp_archive *archive, const char *name, const rp_array *array) {
+    RP_REQUIRE(archive);
+    RP_REQUIRE(name);
+    RP_REQUIRE(array);
+    RP_TRY(require_utf8("a tensor's name", name));
+    if (strcmp(name, RP_ARCHIVE_METADATA_KEY) == 0) {
+        return rp_fail(RP_INVALID_ARGUMENT, "safetensors reserves the name \"%s\"", name);
+    }
+    size_t bytes = 0;
+    RP_TRY(rp_status_prefix(rp_array_measure(array->dtype, array->shape, &bytes), "tensor \"%s\"",
+                            name));
+    if (bytes > 0) {
+        RP_REQUIRE(array->data);
+    }
+    const void *elements = array->data;
+    void *copy = NULL;
+    RP_TRY(rp_archive_append(archive, name, array->dtype, array->shape, &copy));
+    if (bytes > 0 && copy) {
+        memcpy(copy, elements, bytes);
+    }
+    return RP_OK;
+}
+
+rp_status rp_archive_set_metadata(rp_archive *archive, const char *key, const char *value) {
+    RP_REQUIRE(archive);
+    RP_REQUIRE(key);
+    RP_REQUIRE(value);
+    RP_TRY(require_utf8("a metadata key", key));
+    RP_TRY(require_utf8("a metadata value", value));
+    bool stored = json_object_set_new(archive->metadata, key, json_string(value)) == 0;
+    return stored ? RP_OK : rp_out_of_memory();
+}
+
+size_t rp_archive_count(const rp_archive *archive) {
+    return archive ? archive->entries.count : 0;
+}
+
+const char *rp_archive_name(const rp_archive *archive, size_t index) {
+    return index < rp_archive_count(archive) ? archive->entries.items[index].name : NULL;
+}
+
+const rp_array *rp_archive_find(const rp_archive *archive, const char *name) {
+    if (!archive || !name) {
+        return NULL;
+    }
+    uint32_t position = rp_interner_find(&archive->positions, name, strlen(name));
+    return position == RP_NONE ? NULL : &archive->entries.items[position].array;
+}
+
+const char *rp_archive_metadata(const rp_archive *archive, const char *key) {
+    return archive && key ? json_string_value(json_object_get(archive->metadata, key)) : NULL;
+}
