@@ -1,0 +1,41 @@
+/* A client's end of a session: it sends requests and matches replies to queries. Any thread may use
+ * it. The first fault of the connection breaks it for good: that call and all later ones give the
+ * same error, which names the URL. */
+#ifndef RP_SERVER_CHANNEL_H
+#define RP_SERVER_CHANNEL_H
+
+#include "server/protocol.h"
+
+typedef struct rp_channel rp_channel;
+
+/* `message` points into the two buffers. */
+typedef struct rp_reply {
+    rp_message message;
+    rp_writer bytes;
+    rp_writer lists;
+} rp_reply;
+
+void rp_reply_release(rp_reply *reply);
+
+/* Connects and says hello. A `timeout_ms` of 0 takes the default. */
+RP_MUST_USE rp_status rp_channel_open(const char *url, int timeout_ms, rp_channel **out_channel);
+
+/* Sends what is held back, and gives the server one timeout to finish the session's work. */
+void rp_channel_close(rp_channel *channel);
+
+/* Holding back gathers small requests, until one is sent or they fill a buffer. */
+RP_MUST_USE rp_status rp_channel_hold(rp_channel *channel, const rp_message *request);
+RP_MUST_USE rp_status rp_channel_send(rp_channel *channel, const rp_message *request);
+
+/* Waits for a reply of the `expected` type, which the caller releases, or for the server's error.
+ */
+RP_MUST_USE rp_status rp_channel_ask(rp_channel *channel, const rp_message *query,
+                                     rp_message_type expected, rp_reply *out_reply);
+
+/* Consumes `cause`, which says why a reply cannot be true, and returns the channel's error. */
+RP_MUST_USE rp_status rp_channel_break(rp_channel *channel, rp_status cause);
+
+RP_MUST_USE rp_status rp_channel_count_sent(rp_channel *channel, uint64_t *out_bytes,
+                                            uint64_t *out_messages);
+
+#endif

@@ -1,0 +1,100 @@
+/* The messages of docs/protocol.md, and the one encoder and decoder that both ends use. */
+#ifndef RP_SERVER_PROTOCOL_H
+#define RP_SERVER_PROTOCOL_H
+
+#include "base/bytes.h"
+#include "reprise/device.h"
+
+#define RP_PROTOCOL_VERSION 1
+#define RP_SUBPROTOCOL "reprise"
+
+#define RP_MAX_MESSAGE_BYTES (UINT64_C(1) << 31)
+/* Of the bindings in one request, or the devices in one reply. */
+#define RP_MAX_LIST_LENGTH (1 << 20)
+
+/* The first byte of a message. A number is never given a second meaning. */
+typedef enum rp_message_type {
+    RP_REQUEST_HELLO = 0x01,
+    RP_REQUEST_CLOSE = 0x02,
+    RP_REQUEST_LIST_DEVICES = 0x03,
+    RP_REQUEST_UPLOAD = 0x04,
+    RP_REQUEST_FILL = 0x05,
+    RP_REQUEST_ALIAS = 0x06,
+    RP_REQUEST_RELEASE = 0x07,
+    RP_REQUEST_REGISTER_GRAPH = 0x08,
+    RP_REQUEST_RELEASE_GRAPH = 0x09,
+    RP_REQUEST_EXECUTE = 0x0a,
+    RP_REQUEST_REGISTER_AND_EXECUTE = 0x0b,
+    RP_REQUEST_RELEASE_REPLAY = 0x0c,
+    RP_REQUEST_SEED = 0x0d,
+    RP_REQUEST_FLUSH = 0x0e,
+    RP_REQUEST_SYNC = 0x0f,
+    RP_REQUEST_READ = 0x10,
+    RP_REQUEST_DESCRIBE_GRAPH = 0x11,
+    RP_REQUEST_RANDOM_STATE = 0x12,
+    RP_REQUEST_COUNTER = 0x13,
+
+    RP_REPLY_HEARTBEAT = 0x80, /* answers nothing */
+    RP_REPLY_FATAL = 0x81,     /* ends the session */
+    RP_REPLY_ERROR = 0x82,
+    RP_REPLY_DONE = 0x83,
+    RP_REPLY_WELCOME = 0x84,
+    RP_REPLY_DEVICES = 0x85,
+    RP_REPLY_ARRAY = 0x86,
+    RP_REPLY_GRAPH = 0x87,
+    RP_REPLY_RANDOM_STATE = 0x88,
+    RP_REPLY_COUNTER = 0x89,
+} rp_message_type;
+
+/* Any message. Each type uses the few members that the table in protocol.c lists for it. */
+typedef struct rp_message {
+    rp_message_type type;
+
+    uint32_t version;
+    uint32_t device;
+    uint32_t heartbeat_ms;
+    uint64_t max_message_bytes;
+
+    uint64_t id; /* of a tensor or a replay */
+    rp_tensor_id source;
+    uint32_t dtype;
+    rp_shape shape;
+    uint64_t value; /* the element of a fill, or a counter's value */
+
+    bool has_graph; /* whether an execute names a graph */
+    rp_graph_id graph;
+    uint64_t repeat;
+    const rp_binding *bindings;
+    size_t binding_count;
+
+    rp_random_state random;
+    uint32_t counter;
+    uint32_t code;
+    const rp_device_info *devices;
+    size_t device_count;
+
+    rp_bytes payload; /* what fills the rest of the message: elements, a graph or a text */
+} rp_message;
+
+/* "upload" and so on. */
+const char *rp_message_name(rp_message_type type);
+
+/* Appends all of `message` but its payload, which the sender takes from where it lies. */
+void rp_message_encode_head(const rp_message *message, rp_writer *writer);
+
+/* Checks the form of any bytes at all; whether ids, dtypes and sizes make sense is for the receiver
+ * to judge. `out_message` points into `bytes` and into `lists`, whose content is replaced. */
+RP_MUST_USE rp_status rp_message_decode(rp_bytes bytes, rp_writer *lists, rp_message *out_message);
+
+/* The array of an upload or an array reply. Fails unless the payload has exactly its size. The
+ * elements stay where they are, and may be unaligned. */
+RP_MUST_USE rp_status rp_message_array(const rp_message *message, rp_array *out_array);
+
+/* An error or fatal reply, which points into `status`; and the error that such a reply carries. */
+rp_message rp_message_of_status(rp_message_type type, rp_status status);
+RP_MUST_USE rp_status rp_message_status(const rp_message *message);
+
+/* Copies a peer's text, cut to fit, with '?' for each character that would control a terminal. */
+void rp_copy_printable(char *destination, size_t capacity, rp_bytes text);
+
+#endif

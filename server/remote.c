@@ -1,0 +1,262 @@
+/* The client interface as messages. Values travel as the caller gave them, for the server's device
+ * to judge, so that a mistake has the same outcome on a remote device as on a local one. */
+#include "server/remote.h"
+
+#include "server/channel.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct remote_client {
+    rp_client client;
+    rp_channel *channel;
+} remote_client;
+
+static rp_channel *channel_of(rp_client *client) {
+    return ((remote_client *)client)->channel;
+}
+
+static rp_status hold_request(rp_client *client, rp_message request) {
+    RP_REQUIRE(client);
+    return rp_channel_hold(channel_of(client), &request);
+}
+
+static rp_status send_request(rp_client *client, rp_message request) {
+    RP_REQUIRE(client);
+    return rp_channel_send(channel_of(client), &request);
+}
+
+static rp_status ask(rp_client *client, rp_message query, rp_message_type expected,
+                     rp_reply *out_reply) {
+    RP_REQUIRE(client);
+    return rp_channel_ask(channel_of(client), &query, expected, out_reply);
+}
+
+static rp_bytes bytes_of_graph(const rp_graph *graph) {
+    rp_bytes bytes = {0};
+    bytes.data = rp_graph_bytes(graph, &bytes.size);
+    return bytes;
+}
+
+static void remote_close(rp_client *client) {
+    if (client) {
+        rp_channel_close(channel_of(client));
+        free(client);
+    }
+}
+
+static rp_status remote_upload(rp_client *client, rp_tensor_id id, const rp_array *array) {
+    RP_REQUIRE(array);
+    /* An array that cannot be measured goes without data. */
+    size_t size = 0;
+    rp_status_free(rp_array_measure(array->dtype, array->shape, &size));
+    if (size > 0) {
+        RP_REQUIRE(array->data);
+    }
+    return hold_request(client, (rp_message){.type = RP_REQUEST_UPLOAD,
+                                             .id = id,
+                                             .dtype = array->dtype,
+                                             .shape = array->shape,
+                                             .payload = {array->data, size}});
+}
+
+static rp_status remote_fill(rp_client *client, rp_tensor_id id, rp_dtype dtype,
+                             const rp_shape *shape, uint64_t element) {
+    RP_REQUIRE(shape);
+    return hold_request(
+        client,
+        (rp_message){
+            .type = RP_REQUEST_FILL, .id = id, .dtype = dtype, .shape = *shape, .value = element});
+}
+
+static rp_status remote_alias(rp_client *client, rp_tensor_id id, rp_tensor_id source) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_ALIAS, .id = id, .source = source});
+}
+
+static rp_status remote_release(rp_client *client, rp_tensor_id id) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_RELEASE, .id = id});
+}
+
+static rp_status remote_register_graph(rp_client *client, rp_graph *graph) {
+    RP_REQUIRE(graph);
+    return hold_request(
+        client, (rp_message){.type = RP_REQUEST_REGISTER_GRAPH, .payload = bytes_of_graph(graph)});
+}
+
+static rp_status remote_release_graph(rp_client *client, rp_graph_id id) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_RELEASE_GRAPH, .graph = id});
+}
+
+static rp_status describe_execution(const rp_execution *execution, rp_message *request) {
+    RP_REQUIRE(execution);
+    if (execution->binding_count > 0) {
+        RP_REQUIRE(execution->bindings);
+    }
+    request->id = execution->replay;
+    request->repeat = execution->repeat;
+    request->bindings = execution->bindings;
+    request->binding_count = execution->binding_count;
+    return RP_OK;
+}
+
+static rp_status remote_execute(rp_client *client, const rp_execution *execution) {
+    rp_message request = {.type = RP_REQUEST_EXECUTE};
+    RP_TRY(describe_execution(execution, &request));
+    if (execution->graph) {
+        request.has_graph = true;
+        request.graph = *execution->graph;
+    }
+    return send_request(client, request);
+}
+
+static rp_status remote_register_and_execute(rp_client *client, rp_graph *graph,
+                                             const rp_execution *execution) {
+    RP_REQUIRE(graph);
+    rp_message request = {.type = RP_REQUEST_REGISTER_AND_EXECUTE,
+                          .payload = bytes_of_graph(graph)};
+    RP_TRY(describe_execution(execution, &request));
+    return send_request(client, request);
+}
+
+static rp_status remote_release_replay(rp_client *client, rp_replay_id replay) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_RELEASE_REPLAY, .id = replay});
+}
+
+static rp_status remote_seed(rp_client *client, rp_random_state state) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_SEED, .random = state});
+}
+
+static rp_status remote_flush(rp_client *client) {
+    return send_request(client, (rp_message){.type = RP_REQUEST_FLUSH});
+}
+
+static rp_status remote_sync(rp_client *client) {
+    rp_reply reply;
+    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_SYNC}, RP_REPLY_DONE, &reply));
+    rp_reply_release(&reply);
+    return RP_OK;
+}
+
+/* The elements move to the start of the reply's buffer, which becomes the array's own. */
+static rp_status take_array(rp_reply *reply, rp_array *out_array) {
+    RP_TRY(rp_message_array(&reply->message, out_array));
+    out_array->data = memmove(reply->bytes.data, out_array->data, reply->message.payload.size);
+    reply->bytes = (rp_writer){0};
+    return RP_OK;
+}
+
+static rp_status remote_read(rp_client *client, rp_tensor_id id, rp_array *out_array) {
+    RP_REQUIRE(out_array);
+    rp_reply reply;
+    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_READ, .id = id}, RP_REPLY_ARRAY, &reply));
+    rp_status status = take_array(&reply, out_array);
+    rp_reply_release(&reply);
+    return status ? rp_channel_break(channel_of(client), status) : RP_OK;
+}
+
+static rp_status take_graph(const rp_reply *reply, rp_graph_id id, rp_graph **out_graph) {
+    rp_graph *graph = NULL;
+    RP_TRY(rp_graph_decode(reply->message.payload.data, reply->message.payload.size, &graph));
+    rp_graph_id found = rp_graph_get_id(graph);
+    if (memcmp(&found, &id, sizeof id) != 0) {
+        rp_graph_release(graph);
+        return rp_fail(RP_CORRUPT, "graph %s came in place of %s", rp_graph_id_format(found).text,
+                       rp_graph_id_format(id).text);
+    }
+    *out_graph = graph;
+    return RP_OK;
+}
+
+static rp_status remote_describe_graph(rp_client *client, rp_graph_id id, rp_graph **out_graph) {
+    RP_REQUIRE(out_graph);
+    rp_reply reply;
+    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_DESCRIBE_GRAPH, .graph = id}, RP_REPLY_GRAPH,
+               &reply));
+    rp_status status = take_graph(&reply, id, out_graph);
+    rp_reply_release(&reply);
+    /* A graph from a later release is no reason to give up the session. */
+    return rp_status_code(status) == RP_CORRUPT ? rp_channel_break(channel_of(client), status)
+                                                : status;
+}
+
+static rp_status remote_random_state(rp_client *client, rp_random_state *out_state) {
+    RP_REQUIRE(out_state);
+    rp_reply reply;
+    RP_TRY(
+        ask(client, (rp_message){.type = RP_REQUEST_RANDOM_STATE}, RP_REPLY_RANDOM_STATE, &reply));
+    *out_state = reply.message.random;
+    rp_reply_release(&reply);
+    return RP_OK;
+}
+
+static rp_status remote_counter(rp_client *client, rp_counter counter, uint64_t *out_value) {
+    RP_REQUIRE(client);
+    RP_REQUIRE(out_value);
+    uint64_t unwanted = 0;
+    if (counter == RP_COUNTER_BYTES_SENT) {
+        return rp_channel_count_sent(channel_of(client), out_value, &unwanted);
+    }
+    if (counter == RP_COUNTER_MESSAGES_SENT) {
+        return rp_channel_count_sent(channel_of(client), &unwanted, out_value);
+    }
+    rp_reply reply;
+    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_COUNTER, .counter = counter},
+               RP_REPLY_COUNTER, &reply));
+    *out_value = reply.message.value;
+    rp_reply_release(&reply);
+    return RP_OK;
+}
+
+static const rp_client_api remote_api = {
+    .size = sizeof(rp_client_api),
+    .close = remote_close,
+    .upload = remote_upload,
+    .fill = remote_fill,
+    .alias = remote_alias,
+    .release = remote_release,
+    .register_graph = remote_register_graph,
+    .release_graph = remote_release_graph,
+    .execute = remote_execute,
+    .register_and_execute = remote_register_and_execute,
+    .release_replay = remote_release_replay,
+    .seed = remote_seed,
+    .flush = remote_flush,
+    .sync = remote_sync,
+    .read = remote_read,
+    .describe_graph = remote_describe_graph,
+    .random_state = remote_random_state,
+    .counter = remote_counter,
+};
+
+rp_status rp_remote_connect(const char *url, int timeout_ms, rp_client **out_client) {
+    RP_REQUIRE(url);
+    RP_REQUIRE(out_client);
+    rp_channel *channel = NULL;
+    RP_TRY(rp_channel_open(url, timeout_ms, &channel));
+    remote_client *remote = malloc(sizeof *remote);
+    if (!remote) {
+        rp_channel_close(channel);
+        return rp_out_of_memory();
+    }
+    *remote = (remote_client){{&remote_api}, channel};
+    *out_client = &remote->client;
+    return RP_OK;
+}
+
+rp_status rp_remote_list_devices(const char *url, int timeout_ms, rp_device_info **out_devices,
+                                 size_t *out_count) {
+    RP_REQUIRE(url);
+    RP_REQUIRE(out_devices);
+    RP_REQUIRE(out_count);
+    rp_channel *channel = NULL;
+    RP_TRY(rp_channel_open(url, timeout_ms, &channel));
+    rp_reply reply;
+    rp_status status = rp_channel_ask(channel, &(rp_message){.type = RP_REQUEST_LIST_DEVICES},
+                                      RP_REPLY_DEVICES, &reply);
+    rp_channel_close(channel);
+    RP_TRY(status);
+    *out_devices = (rp_device_info *)reply.lists.data;
+    *out_count = reply.message.device_count;
+    rp_writer_release(&reply.bytes);
+    return RP_OK;
+}

@@ -1,0 +1,33 @@
+/* A blocking WebSocket client (RFC 6455) for binary messages, for one thread at a time. Whenever it
+ * waits, even to send, it also receives, so it cannot deadlock with a server that is waiting to be
+ * read. After an error, only rp_websocket_close may be called. */
+#ifndef RP_SERVER_WEBSOCKET_H
+#define RP_SERVER_WEBSOCKET_H
+
+#include "server/transport.h"
+
+typedef struct rp_websocket rp_websocket;
+
+/* Called with each whole message, whose memory it may take or swap. An error ends the call during
+ * which the message arrived. */
+typedef rp_status rp_websocket_listener(void *context, rp_writer *message);
+
+/* Leaves the transport's deadline running. */
+RP_MUST_USE rp_status rp_websocket_connect(const rp_address *address, int timeout_ms,
+                                           rp_websocket_listener *listener, void *context,
+                                           rp_websocket **out_websocket);
+/* Says goodbye if that takes no waiting. Messages that are held back are dropped. */
+void rp_websocket_close(rp_websocket *websocket);
+
+rp_transport *rp_websocket_transport(rp_websocket *websocket);
+/* Framing included, and what is held back too. */
+uint64_t rp_websocket_bytes_sent(const rp_websocket *websocket);
+
+/* Sends `head` and `tail` as one message, which is held back until a flush or a full buffer. */
+RP_MUST_USE rp_status rp_websocket_send(rp_websocket *websocket, rp_bytes head, rp_bytes tail);
+RP_MUST_USE rp_status rp_websocket_flush(rp_websocket *websocket);
+
+/* Waits for bytes, and passes on the messages that they complete. Nothing may be held back. */
+RP_MUST_USE rp_status rp_websocket_receive(rp_websocket *websocket);
+
+#endif
