@@ -8,6 +8,8 @@ typedef struct rp_engine rp_engine;
 
 /* The name of the index-th local device, or NULL past the last. */
 const char *rp_engine_device_name(size_t index);
+/* The live bytes of all the engines that this process has open for that device. */
+uint64_t rp_engine_device_live_bytes(size_t index);
 
 /* `options` may be NULL, or come from an older caller. */
 RP_MUST_USE rp_status rp_engine_open(const char *name, const rp_device_options *options,

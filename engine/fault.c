@@ -1,0 +1,54 @@
+#include "engine/fault.h"
+
+#include "graph/print.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+void rp_faults_add(void *faults, rp_fault fault) {
+    rp_faults *list = faults;
+    rp_fault *items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
+    if (!items) {
+        list->incomplete = true;
+        return;
+    }
+    list->items = items;
+    list->items[list->count++] = fault;
+}
+
+void rp_faults_release(rp_faults *faults) {
+    free(faults->items);
+    *faults = (rp_faults){0};
+}
+
+rp_status rp_fault_describe(const rp_ir *ir, const rp_sizes *sizes, rp_fault fault) {
+    const rp_node *node = rp_ir_node(ir, fault.node);
+    rp_phrase op = rp_node_phrase(ir, fault.node);
+    if (node->op != RP_OP_GATHER && node->op != RP_OP_SCATTER) {
+        return rp_fail(RP_DIVISION_BY_ZERO, "%s: integer division by zero", op.text);
+    }
+    int64_t axis = node->attributes[node->op == RP_OP_SCATTER ? RP_COMBINED_AXES : 0];
+    rp_extent extent = rp_ir_type(ir, node->operands[0])->shape[axis];
+    return rp_fail(RP_OUT_OF_RANGE, "%s: index %" PRId64 " is out of range for an axis of %" PRId64,
+                   op.text, fault.index, rp_extent_value(sizes->values, extent));
+}
+
+uint32_t *rp_faults_spread(const rp_faults *faults, const rp_ir *ir) {
+    uint32_t *causes = faults->incomplete ? NULL : malloc(ir->nodes.count * sizeof *causes);
+    if (!causes) {
+        return NULL;
+    }
+    memset(causes, 0xff, ir->nodes.count * sizeof *causes);
+    for (uint32_t position = faults->count; position-- > 0;) {
+        causes[faults->items[position].node] = position;
+    }
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        const rp_node *node = rp_ir_node(ir, value);
+        for (uint32_t operand = 0; operand < node->operand_count; operand++) {
+            uint32_t cause = causes[node->operands[operand]];
+            causes[value] = cause < causes[value] ? cause : causes[value];
+        }
+    }
+    return causes;
+}

@@ -1,0 +1,24 @@
+/* From the checks that failed in a run to messages, and to the values that they spoil. */
+#ifndef RP_ENGINE_FAULT_H
+#define RP_ENGINE_FAULT_H
+
+#include "engine/backend.h"
+
+/* All zero is an empty list. It allocates only once something is reported. */
+typedef struct rp_faults {
+    rp_fault *items;
+    uint32_t count;
+    bool incomplete; /* memory ran out */
+} rp_faults;
+
+/* The `report` of an rp_run whose context is an rp_faults. */
+void rp_faults_add(void *faults, rp_fault fault);
+void rp_faults_release(rp_faults *faults);
+
+RP_MUST_USE rp_status rp_fault_describe(const rp_ir *ir, const rp_sizes *sizes, rp_fault fault);
+
+/* For each value, the position in the list of the first fault that it depends on, or RP_NONE. The
+ * caller frees the result. NULL if memory ran out, now or while the list was made. */
+uint32_t *rp_faults_spread(const rp_faults *faults, const rp_ir *ir);
+
+#endif

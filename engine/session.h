@@ -1,0 +1,31 @@
+/* The local client: one session's share of a device. */
+#ifndef RP_ENGINE_SESSION_H
+#define RP_ENGINE_SESSION_H
+
+#include "engine/engine.h"
+#include "engine/graph_table.h"
+#include "engine/program_table.h"
+#include "engine/tensor_table.h"
+
+typedef struct rp_session {
+    rp_client client;
+    rp_engine *engine;
+    rp_program_table *programs;
+    atomic_bool abandoned;
+
+    pthread_mutex_t lock; /* held for the whole of a call; guards all that follows */
+    rp_failure_log failures;
+    rp_tensor_table tensors;
+    rp_graph_table graphs;
+    rp_map replays;
+    rp_buffer *workspace; /* for all replays in turn; it only grows while there are any */
+    rp_random_state random;
+    rp_build_counts built;
+    uint64_t runs;
+} rp_session;
+
+/* `memory` and `programs` are those of `engine`, which the session releases when it closes. */
+RP_MUST_USE rp_status rp_session_create(rp_engine *engine, rp_memory *memory,
+                                        rp_program_table *programs, rp_client **out_client);
+
+#endif
