@@ -1,0 +1,51 @@
+/* What replays need of devices and their tensors. */
+#ifndef RP_CAPTURE_DEVICE_H
+#define RP_CAPTURE_DEVICE_H
+
+#include "capture/tensor.h"
+
+#include <pthread.h>
+
+struct rp_device {
+    atomic_size_t references;
+    rp_client *client;
+    _Atomic uint64_t last_id; /* of tensors and replays alike */
+
+    /* A write from any thread may change a tensor's dtype and shape. The lock guards them, and the
+     * count lets a replay see at a glance that none has changed. */
+    pthread_mutex_t types_lock;
+    _Atomic uint64_t type_changes;
+
+    char name[];
+};
+
+rp_device *rp_device_retain(rp_device *device);
+
+/* An id that has never been used. */
+uint64_t rp_device_take_id(rp_device *device);
+
+typedef struct rp_tensor_type {
+    rp_dtype dtype;
+    rp_shape shape;
+} rp_tensor_type;
+
+bool rp_tensor_type_equal(const rp_tensor_type *type, rp_dtype dtype, const rp_shape *shape);
+rp_tensor_type rp_tensor_get_type(const rp_tensor *tensor);
+
+/* Fails unless the tensor is on a device. */
+RP_MUST_USE rp_status rp_tensor_require_device(const rp_tensor *tensor);
+
+rp_tensor *rp_tensor_retain(rp_tensor *tensor);
+
+RP_MUST_USE rp_status rp_tensor_fill(rp_device *device, const rp_tensor_type *type,
+                                     uint64_t element, rp_tensor **out_tensor);
+
+/* A tensor with the present content of `source`, which has that type. */
+RP_MUST_USE rp_status rp_tensor_alias(rp_device *device, rp_tensor_id source,
+                                      const rp_tensor_type *type, rp_tensor **out_tensor);
+
+/* Reads the id, which has that type, if it has exactly one element. */
+RP_MUST_USE rp_status rp_device_read_item(rp_device *device, rp_tensor_id id,
+                                          const rp_tensor_type *type, double *out_value);
+
+#endif

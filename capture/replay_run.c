@@ -1,0 +1,119 @@
+/* Submitting a replay's runs, and getting at their results. */
+#include "capture/replay.h"
+
+static rp_status submit(rp_replay *replay, uint64_t count) {
+    for (size_t index = 0; index < replay->change_count; index++) {
+        const rp_replay_slot *slot = replay->changes[index];
+        replay->bindings[index] = (rp_binding){slot->kind, slot->index, slot->value};
+    }
+    rp_client *client = replay->device->client;
+    const rp_execution execution = {.replay = replay->id,
+                                    .graph = replay->started ? NULL : &replay->graph->id,
+                                    .bindings = replay->bindings,
+                                    .binding_count = replay->change_count,
+                                    .repeat = count};
+    RP_TRY(replay->started ? client->api->execute(client, &execution)
+                           : client->api->register_and_execute(client, replay->graph, &execution));
+    replay->started = true;
+    while (replay->change_count > 0) {
+        replay->changes[--replay->change_count]->unsent = false;
+    }
+    return RP_OK;
+}
+
+static void type_outputs(rp_replay *replay) {
+    for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_OUTPUT); index++) {
+        rp_replay_slot *slot = &replay->slots[RP_SLOT_OUTPUT][index];
+        const rp_type *declared = rp_replay_slot_type(replay, slot);
+        slot->type = (rp_tensor_type){declared->dtype, rp_sizes_shape(&replay->sizes, declared)};
+    }
+    replay->outputs_typed = true;
+}
+
+rp_status rp_replay_repeat(rp_replay *replay, uint64_t count) {
+    RP_REQUIRE(replay);
+    RP_TRY(rp_replay_check(replay));
+    if (count == 0) {
+        return RP_OK;
+    }
+    RP_TRY(submit(replay, count));
+    if (!replay->outputs_typed) {
+        type_outputs(replay);
+    }
+    return RP_OK;
+}
+
+rp_status rp_replay_run(rp_replay *replay) {
+    RP_REQUIRE(replay);
+    return rp_replay_repeat(replay, 1);
+}
+
+/* Makes sure that the slot's value is the id of a tensor. */
+static rp_status require_content(rp_replay *replay, rp_replay_slot *slot) {
+    if (slot->kind != RP_SLOT_OUTPUT) {
+        return rp_replay_require_tensor(replay, slot);
+    }
+    return replay->started ? RP_OK
+                           : rp_fail(RP_NOT_FOUND, "output \"%s\" has no content before a run",
+                                     slot->declared->name);
+}
+
+/* NULL if the name is that of no tensor. */
+static rp_replay_slot *find_tensor_slot(rp_replay *replay, const char *name) {
+    uint32_t index = rp_ir_find_slot(replay->ir, RP_SLOT_OUTPUT, name);
+    rp_replay_slot *output = index == RP_NONE ? NULL : &replay->slots[RP_SLOT_OUTPUT][index];
+    if (output && replay->started) {
+        return output;
+    }
+    rp_replay_slot *slot = rp_replay_find(replay, name);
+    return slot && rp_replay_slot_takes_tensor(slot) ? slot : output;
+}
+
+static rp_status find_content(rp_replay *replay, const char *name, rp_tensor_id *out_id,
+                              rp_tensor_type *out_type) {
+    rp_replay_slot *slot = find_tensor_slot(replay, name);
+    if (!slot) {
+        return rp_replay_no_such_slot(replay, name, "output, state or input");
+    }
+    RP_TRY(require_content(replay, slot));
+    *out_id = slot->value;
+    *out_type = slot->tensor ? rp_tensor_get_type(slot->tensor) : slot->type;
+    return RP_OK;
+}
+
+rp_status rp_replay_read_slot(rp_replay *replay, rp_replay_slot *slot, rp_array *out_array) {
+    RP_TRY(require_content(replay, slot));
+    rp_client *client = replay->device->client;
+    return client->api->read(client, slot->value, out_array);
+}
+
+rp_status rp_replay_get(rp_replay *replay, const char *name, rp_tensor **out_tensor) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(name);
+    RP_REQUIRE(out_tensor);
+    rp_tensor_id id = 0;
+    rp_tensor_type type = {0};
+    RP_TRY(find_content(replay, name, &id, &type));
+    return rp_tensor_alias(replay->device, id, &type, out_tensor);
+}
+
+rp_status rp_replay_read(rp_replay *replay, const char *name, rp_array *out_array) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(name);
+    RP_REQUIRE(out_array);
+    rp_tensor_id id = 0;
+    rp_tensor_type type = {0};
+    RP_TRY(find_content(replay, name, &id, &type));
+    rp_client *client = replay->device->client;
+    return client->api->read(client, id, out_array);
+}
+
+rp_status rp_replay_item(rp_replay *replay, const char *name, double *out_value) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(name);
+    RP_REQUIRE(out_value);
+    rp_tensor_id id = 0;
+    rp_tensor_type type = {0};
+    RP_TRY(find_content(replay, name, &id, &type));
+    return rp_device_read_item(replay->device, id, &type, out_value);
+}
