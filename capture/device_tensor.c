@@ -61,10 +61,17 @@ static rp_status finish_handle(rp_tensor *tensor, rp_status status, rp_tensor **
     return RP_OK;
 }
 
+/* The client would make a failure of a malformed array, at the cost of the tensor's content. */
+static rp_status check_array(const rp_array *array) {
+    size_t bytes = 0;
+    return rp_array_measure(array->dtype, array->shape, &bytes);
+}
+
 rp_status rp_tensor_upload(rp_device *device, const rp_array *array, rp_tensor **out_tensor) {
     RP_REQUIRE(device);
     RP_REQUIRE(array);
     RP_REQUIRE(out_tensor);
+    RP_TRY(check_array(array));
     rp_client *client = device->client;
     rp_tensor *tensor = create_handle(device, array->dtype, &array->shape);
     if (!tensor) {
@@ -101,9 +108,11 @@ rp_status rp_tensor_write(rp_tensor *tensor, const rp_array *array) {
     rp_device *device = tensor->device;
     /* Of two writes at once, the one that leaves its content must also leave its type. */
     pthread_mutex_lock(&device->types_lock);
-    rp_status status = device->client->api->upload(device->client, tensor->id, array);
     const rp_tensor_type old = {tensor->dtype, tensor->shape};
-    if (!status && !rp_tensor_type_equal(&old, array->dtype, &array->shape)) {
+    bool retyped = !rp_tensor_type_equal(&old, array->dtype, &array->shape);
+    rp_status status = retyped ? check_array(array) : RP_OK;
+    status = status ? status : device->client->api->upload(device->client, tensor->id, array);
+    if (!status && retyped) {
         tensor->dtype = array->dtype;
         tensor->shape = rp_shape_of(array->shape.rank, array->shape.extents);
         atomic_fetch_add(&device->type_changes, 1);

@@ -36,13 +36,13 @@ static rp_status session_upload(rp_client *client, rp_tensor_id id, const rp_arr
     RP_REQUIRE(client);
     RP_REQUIRE(array);
     rp_layout layout = {array->dtype, array->shape, 0};
-    RP_TRY(rp_array_measure(layout.dtype, layout.shape, &layout.bytes));
+    rp_status status = rp_array_measure(layout.dtype, layout.shape, &layout.bytes);
     if (layout.bytes > 0) {
         RP_REQUIRE(array->data);
     }
     rp_session *session = enter(client);
     rp_stored_tensor *tensor = NULL;
-    rp_status status = rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
+    status = status ? status : rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
     if (!status && layout.bytes > 0) {
         memcpy(tensor->buffer->data, array->data, layout.bytes);
     }
