@@ -35,6 +35,7 @@ typedef struct rp_expression {
     rp_extent right;
     uint64_t hash; /* of its structure, so that the normal form does not depend on numbering */
     uint8_t depth;
+    bool is_atom; /* not a link in the normal form of a polynomial */
     bool uses_start;
     bool nonnegative;
 } rp_expression;

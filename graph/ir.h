@@ -62,8 +62,8 @@ typedef struct rp_ir {
     RP_VECTOR(rp_slot) slots[RP_SLOT_KINDS];
     RP_VECTOR(rp_constraint) constraints;
     RP_VECTOR(rp_label) labels; /* a source past their end has no label */
-    rp_interner names;          /* by kind and name */
-    uint64_t draws;             /* one more than the greatest draw number */
+    rp_interner names[RP_SLOT_KINDS];
+    uint64_t draws; /* one more than the greatest draw number */
 } rp_ir;
 
 /* An empty graph with an extent table of its own. */
@@ -81,6 +81,9 @@ static inline const rp_type *rp_ir_type(const rp_ir *ir, rp_value value) {
  * declares a slot adds it, unnamed. An error says what is wrong, not where; the graph stays as it
  * was. Pointers to nodes stay readable, but do not follow later changes. */
 RP_MUST_USE rp_status rp_ir_add(rp_ir *ir, const rp_node *node, rp_value *out_value);
+
+/* The kind of slot that an input, state or scalar op declares. */
+rp_slot_kind rp_op_slot_kind(rp_op op);
 
 /* Add an unnamed slot. The first two give the extent that stands for it. */
 rp_extent rp_ir_add_dim(rp_ir *ir);

@@ -22,6 +22,8 @@ rp_phrase rp_label_phrase(const rp_label *label);
 /* "input", "state" and so on. */
 const char *rp_slot_kind_name(rp_slot_kind kind);
 
+void rp_print_element(rp_writer *text, rp_dtype dtype, uint64_t bits);
+
 /* One line for each node, then the updates, outputs and constraints. */
 void rp_ir_print(const rp_ir *ir, rp_writer *text);
 

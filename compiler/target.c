@@ -1,0 +1,60 @@
+#include "compiler/target.h"
+
+#include "base/arithmetic.h"
+#include "reprise/explain.h"
+
+#include <string.h>
+
+#define X86 "x86_64-unknown-linux-gnu"
+
+/* Of one architecture, the better comes first. */
+static const rp_target targets[] = {
+    {"x86-64-v4", X86, "x86-64-v4", "-prefer-256-bit", 64, 32, true, true, true},
+    {"x86-64-v3", X86, "x86-64-v3", "", 32, 16, true, true, false},
+    {"x86-64-v2", X86, "x86-64-v2", "", 16, 16, false, false, false},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, true, true, false},
+};
+
+/* The CPU's and the kernel's support, of all that each x86-64 level lets LLVM use. */
+static bool runs_here(const rp_target *target) {
+#if defined(__x86_64__)
+#define HAS(feature) __builtin_cpu_supports(feature)
+    bool v2 = HAS("sse4.2") && HAS("ssse3") && HAS("popcnt");
+    bool v3 = v2 && HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2");
+    bool v4 = v3 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512cd") && HAS("avx512dq") &&
+              HAS("avx512vl");
+#undef HAS
+    bool level = target->vector_bytes == 64 ? v4 : target->vector_bytes == 32 ? v3 : v2;
+    return level && strcmp(target->triple, X86) == 0;
+#elif defined(__aarch64__)
+    return strcmp(target->name, "aarch64") == 0;
+#else
+    return false;
+#endif
+}
+
+rp_status rp_target_find(const char *name, const rp_target **out_target) {
+    bool native = !name || strcmp(name, "native") == 0;
+    for (size_t i = 0; i < RP_COUNT_OF(targets); i++) {
+        if (native ? runs_here(&targets[i]) : strcmp(name, targets[i].name) == 0) {
+            *out_target = &targets[i];
+            return RP_OK;
+        }
+    }
+    if (native) {
+        return rp_fail(RP_UNSUPPORTED, "this CPU is neither aarch64 nor at least x86-64-v2");
+    }
+    return rp_fail(
+        RP_NOT_FOUND,
+        "there is no target \"%s\": use native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64", name);
+}
+
+const char *rp_target_name(size_t index) {
+    return index < RP_COUNT_OF(targets) ? targets[index].name : NULL;
+}
+
+bool rp_target_runs_here(const char *name) {
+    const rp_target *target = NULL;
+    rp_status_free(rp_target_find(name, &target));
+    return target && runs_here(target);
+}
