@@ -145,6 +145,7 @@ uint64_t rp_read_varint(rp_reader *reader) {
     uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
         uint8_t byte = rp_read_u8(reader);
+        reader->failed |= shift == 63 && byte > 1;
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80) {
             return reader->failed ? 0 : value;
