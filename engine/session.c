@@ -329,3 +329,15 @@ void rp_engine_abandon(rp_client *session) {
         atomic_store(&((rp_session *)session)->abandoned, true);
     }
 }
+
+void rp_engine_refuse_upload(rp_client *session, rp_tensor_id id, rp_status cause) {
+    conclude(enter(session), id, cause);
+}
+
+void rp_engine_refuse_graph(rp_client *session, const rp_execution *execution, rp_status cause) {
+    rp_session *entered = enter(session);
+    if (execution) {
+        execute(entered, &(rp_graph_id){0}, execution, cause);
+    }
+    conclude(entered, 0, execution ? RP_OK : cause);
+}
