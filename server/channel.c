@@ -163,7 +163,7 @@ static rp_status say_hello(rp_channel *channel, uint32_t device, int timeout_ms)
                         .device = device,
                         .heartbeat_ms = (uint32_t)timeout_ms / HEARTBEATS_PER_TIMEOUT};
     rp_reply welcome;
-    RP_TRY(rp_channel_ask(channel, &hello, RP_REPLY_WELCOME, &welcome));
+    RP_TRY(break_on(channel, rp_channel_ask(channel, &hello, RP_REPLY_WELCOME, &welcome)));
     uint32_t version = welcome.message.version;
     channel->max_message_bytes = welcome.message.max_message_bytes;
     rp_reply_release(&welcome);

@@ -88,6 +88,15 @@ static void dismiss(rp_connection *connection, rp_status cause) {
 
 /* Receiving. */
 
+/* A session whose client has gone still counts until its last run or compile has ended. */
+static size_t count_sessions(const rp_connections *all) {
+    size_t count = 0;
+    for (rp_connection *connection = all->first; connection; connection = connection->next) {
+        count += connection->worker && !rp_worker_get_state(connection->worker).finished;
+    }
+    return count;
+}
+
 static rp_status check_hello(const rp_connections *all, const rp_message *hello) {
     if (hello->type != RP_REQUEST_HELLO) {
         return rp_fail(RP_PROTOCOL_ERROR, "the first message must be \"hello\", not \"%s\"",
@@ -101,7 +110,7 @@ static rp_status check_hello(const rp_connections *all, const rp_message *hello)
         return rp_fail(RP_NOT_FOUND, "the server has no device %u; it has %zu, numbered from 0",
                        hello->device, all->host->device_count);
     }
-    if (all->session_count >= all->host->limits.sessions) {
+    if (count_sessions(all) >= all->host->limits.sessions) {
         return rp_fail(RP_LIMIT_EXCEEDED, "the server has reached its limit of %zu sessions",
                        all->host->limits.sessions);
     }
@@ -120,7 +129,6 @@ static rp_status accept_hello(rp_connection *connection) {
     RP_TRY(check_hello(all, &hello));
     RP_TRY(
         rp_worker_start(all->host, all->host->devices[hello.device].engine, &connection->worker));
-    all->session_count++;
     connection->phase = SERVING;
     connection->heartbeat_ms =
         (int)rp_clamp_i64(hello.heartbeat_ms, SHORTEST_HEARTBEAT_MS, LONGEST_HEARTBEAT_MS);
@@ -268,7 +276,6 @@ static int on_closed(rp_connection *connection) {
 static void destroy(rp_connection *connection) {
     if (connection->worker) {
         rp_worker_join(connection->worker);
-        connection->all->session_count--;
     }
     rp_packet_free(connection->sending);
     rp_packet_free(connection->farewell);

@@ -13,7 +13,6 @@
 typedef struct rp_connections {
     const rp_host *host;
     struct rp_connection *first;
-    size_t session_count; /* workers, including those that outlast their client for a while */
     uint8_t fragment[LWS_PRE + RP_SERVICE_BUFFER_BYTES / 2];
 } rp_connections;
 

@@ -19,14 +19,13 @@ typedef struct request_call {
  * error only when even that cannot be recorded. */
 
 static rp_status serve_upload(request_call *call) {
-    const rp_message *request = call->request;
-    rp_array array = {(rp_dtype)request->dtype, request->shape, NULL};
-    size_t size = 0;
-    rp_status bad_type = rp_array_measure(array.dtype, array.shape, &size);
-    rp_status bad_size = bad_type ? RP_OK : rp_message_array(request, &array);
-    /* The engine finds a bad type itself, and words it as it does for a local caller. */
-    rp_status_free(bad_type);
-    return bad_size ? bad_size : call->api->upload(call->client, request->id, &array);
+    rp_array array;
+    rp_status damage = rp_message_array(call->request, &array);
+    if (damage) {
+        rp_engine_refuse_upload(call->client, call->request->id, damage);
+        return RP_OK;
+    }
+    return call->api->upload(call->client, call->request->id, &array);
 }
 
 static rp_status serve_fill(request_call *call) {
@@ -57,7 +56,8 @@ static rp_status register_payload(request_call *call, const rp_execution *execut
     rp_graph *graph = NULL;
     rp_status status = rp_graph_decode(bytes.data, bytes.size, &graph);
     if (status) {
-        return status;
+        rp_engine_refuse_graph(call->client, execution, status);
+        return RP_OK;
     }
     status = execution ? call->api->register_and_execute(call->client, graph, execution)
                        : call->api->register_graph(call->client, graph);

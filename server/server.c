@@ -38,7 +38,9 @@ struct rp_server {
     char url[sizeof "ws://" + sizeof(rp_address_text)];
     int listener;
     struct lws_context *context;
-    struct lws_protocols protocols[4];
+    struct lws_vhost *public_host;
+    struct lws_protocols public_protocols[2];
+    struct lws_protocols private_protocols[3];
     atomic_bool running;
     atomic_bool stop_requested;
     rp_connections connections;
@@ -54,7 +56,7 @@ static void accept_connection(rp_server *server, struct lws *listener) {
     int socket = rp_listener_accept(server->listener);
     if (socket >= 0) {
         /* Closes the socket if there are too many. */
-        struct lws *adopted = lws_adopt_socket_vhost(lws_get_vhost(listener), socket);
+        struct lws *adopted = lws_adopt_socket_vhost(server->public_host, socket);
         if (adopted) {
             lws_set_timeout(adopted, PENDING_TIMEOUT_ESTABLISH_WITH_SERVER,
                             (int)rp_ceil_div(server->host.limits.handshake_ms, 1000));
@@ -123,22 +125,33 @@ static bool watch(struct lws_vhost *virtual_host, int descriptor, const char *pr
                                       NULL);
 }
 
+/* These protocols have a virtual host of their own, so that no client can ask for them by name. */
+static bool watch_descriptors(rp_server *server) {
+    server->private_protocols[0] = (struct lws_protocols){
+        .name = LISTENER_PROTOCOL, .callback = on_listener_event, .user = server};
+    server->private_protocols[1] = (struct lws_protocols){
+        .name = DOORBELL_PROTOCOL, .callback = on_doorbell_event, .user = server};
+    struct lws_context_creation_info settings = {.port = CONTEXT_PORT_NO_LISTEN,
+                                                 .vhost_name = "private",
+                                                 .protocols = server->private_protocols,
+                                                 .http_proxy_address = ""};
+    struct lws_vhost *private_host = lws_create_vhost(server->context, &settings);
+    return private_host && watch(private_host, server->listener, LISTENER_PROTOCOL) &&
+           watch(private_host, server->host.doorbell, DOORBELL_PROTOCOL);
+}
+
 static rp_status start_event_loop(rp_server *server) {
     server->host.doorbell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (server->host.doorbell < 0) {
         return rp_fail(RP_IO_ERROR, "cannot make an eventfd: %s", strerror(errno));
     }
     server->connections.host = &server->host;
-    server->protocols[0] = rp_connections_protocol(&server->connections);
-    server->protocols[1] = (struct lws_protocols){
-        .name = LISTENER_PROTOCOL, .callback = on_listener_event, .user = server};
-    server->protocols[2] = (struct lws_protocols){
-        .name = DOORBELL_PROTOCOL, .callback = on_doorbell_event, .user = server};
+    server->public_protocols[0] = rp_connections_protocol(&server->connections);
     /* By default a client is dropped after five idle minutes, unless it is reading pings. */
     static const lws_retry_bo_t idle_forever = {0};
     struct lws_context_creation_info settings = {
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
-        .protocols = server->protocols,
+        .protocols = server->public_protocols,
         .options = LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME,
         .gid = -1,
         .uid = -1,
@@ -150,10 +163,8 @@ static rp_status start_event_loop(rp_server *server) {
         .retry_and_idle_policy = &idle_forever,
     };
     server->context = create_context(&settings);
-    struct lws_vhost *virtual_host =
-        server->context ? lws_create_vhost(server->context, &settings) : NULL;
-    if (!virtual_host || !watch(virtual_host, server->listener, LISTENER_PROTOCOL) ||
-        !watch(virtual_host, server->host.doorbell, DOORBELL_PROTOCOL)) {
+    server->public_host = server->context ? lws_create_vhost(server->context, &settings) : NULL;
+    if (!server->public_host || !watch_descriptors(server)) {
         return rp_fail(RP_IO_ERROR, "libwebsockets cannot start; REPRISE_LOG=debug shows why");
     }
     return RP_OK;
