@@ -80,14 +80,17 @@ static int64_t big_endian_at(const uint8_t *bytes) {
  * that this process holds on the file. */
 static int check_header(const rp_cache_location *location, sqlite3 *database) {
     sqlite3_file *file = NULL;
-    sqlite3_int64 size = 0;
     RP_SQL_TRY(sqlite3_file_control(database, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file));
-    RP_SQL_TRY(file->pMethods->xFileSize(file, &size));
-    uint8_t header[HEADER_SIZE] = {0};
-    if (size == 0) {
+    /* SQLite's own measure takes a file of one byte for an empty one. */
+    struct stat facts;
+    if (stat(location->path, &facts) != 0) {
+        return SQLITE_CANTOPEN;
+    }
+    if (facts.st_size == 0) {
         return SQLITE_OK;
     }
-    if (size >= HEADER_SIZE) {
+    uint8_t header[HEADER_SIZE] = {0};
+    if (facts.st_size >= HEADER_SIZE) {
         RP_SQL_TRY(file->pMethods->xRead(file, header, HEADER_SIZE, 0));
     }
     static const char magic[] = "SQLite format 3";

@@ -1,0 +1,40 @@
+#include "tests/support/files.h"
+
+#include "base/file.h"
+#include "tests/support/check.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+rp_writer content_of(const char *path) {
+    rp_writer content = {0};
+    CHECK_OK(rp_file_read(path, &content));
+    return content;
+}
+
+void overwrite_file(const char *path, const void *data, size_t size) {
+    FILE *file = fopen(path, "wbe");
+    cr_assert(file, "cannot write %s", path);
+    cr_assert_eq(fwrite(data, 1, size, file), size);
+    cr_assert_eq(fclose(file), 0);
+}
+
+void copy_file(const char *from, const char *to) {
+    rp_writer content = content_of(from);
+    overwrite_file(to, content.data, content.size);
+    rp_writer_release(&content);
+}
+
+bool file_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+bool files_equal(const char *path, const char *other_path) {
+    rp_writer a = content_of(path);
+    rp_writer b = content_of(other_path);
+    bool equal = a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+    rp_writer_release(&a);
+    rp_writer_release(&b);
+    return equal;
+}

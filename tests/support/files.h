@@ -1,0 +1,17 @@
+/* Whole files, for tests that make, damage or compare them. */
+#ifndef RP_TESTS_SUPPORT_FILES_H
+#define RP_TESTS_SUPPORT_FILES_H
+
+#include "base/bytes.h"
+
+/* The caller releases the content. */
+rp_writer content_of(const char *path);
+
+/* In place, unlike rp_file_write. */
+void overwrite_file(const char *path, const void *data, size_t size);
+void copy_file(const char *from, const char *to);
+
+bool file_exists(const char *path);
+bool files_equal(const char *path, const char *other_path);
+
+#endif
