@@ -340,6 +340,8 @@ static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *
         return on_timer(*slot);
     case LWS_CALLBACK_CLOSED:
         return slot && *slot ? on_closed(*slot) : GO_ON;
+    case LWS_CALLBACK_RAW_ADOPT: /* what CONNECT makes of a socket, with no deadline */
+        return HANG_UP;
     default:
         return GO_ON;
     }
