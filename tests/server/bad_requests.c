@@ -1,0 +1,211 @@
+/* Requests that Reprise's own client would not send. */
+#include "tests/server/peers.h"
+
+#include <stdlib.h>
+
+enum {
+    NEW = 50,
+    FREED,
+    FOREIGN
+};
+
+static test_server server;
+static rp_client *bystander;
+
+static void set_up(void) {
+    server = start_server();
+    bystander = connect_client(server.url, PATIENT_MS);
+    start_step(bystander, 1);
+    upload_floats(bystander, FOREIGN, (const float[]){7}, 1);
+    CHECK_OK(bystander->api->sync(bystander));
+}
+
+/* Whatever the test has sent, another session must be unharmed. */
+static void tear_down(void) {
+    rp_execution execution = {.replay = STEP, .repeat = 1};
+    CHECK_OK(CALL(bystander, execute, &execution));
+    cr_assert_eq(read_float(bystander, W), 22);
+    cr_assert_eq(read_float(bystander, FOREIGN), 7);
+    CHECK_OK(bystander->api->sync(bystander));
+    bystander->api->close(bystander);
+    stop_server(&server);
+}
+
+TestSuite(bad_requests, .timeout = 120, .init = set_up);
+
+static rp_status sync_error(raw_client *client) {
+    raw_send(client, (rp_message){.type = RP_REQUEST_SYNC});
+    return raw_next_error(client, RP_REPLY_ERROR);
+}
+
+static void check_no_error(raw_client *client) {
+    raw_send(client, (rp_message){.type = RP_REQUEST_SYNC});
+    raw_next_reply(client, RP_REPLY_DONE);
+}
+
+Test(bad_requests, bad_content_gives_one_error_and_changes_no_tensor) {
+    const rp_binding foreign_state = {RP_SLOT_STATE, 0, FOREIGN};
+    const rp_binding no_such_kind = {(rp_slot_kind)77, 0, 1};
+    const rp_binding no_such_slot = {RP_SLOT_INPUT, UINT32_MAX, X};
+    const struct {
+        rp_message request;
+        rp_code code;
+        const char *text;
+    } cases[] = {
+        {{RP_REQUEST_UPLOAD, .id = NEW, .dtype = 99, .payload = BYTES("1234")},
+         RP_INVALID_ARGUMENT,
+         "99 is not a dtype"},
+        {{RP_REQUEST_UPLOAD, .id = NEW, .dtype = RP_F32, .payload = BYTES("123")},
+         RP_INVALID_ARGUMENT,
+         "takes 4 bytes, but 3 came"},
+        {{RP_REQUEST_UPLOAD, .id = NEW, .dtype = RP_F32, .payload = BYTES("12345")},
+         RP_INVALID_ARGUMENT,
+         "takes 4 bytes, but 5 came"},
+        {{RP_REQUEST_UPLOAD, .id = NEW, .dtype = RP_U8, .shape = RP_SHAPE(INT64_C(1) << 47)},
+         RP_INVALID_ARGUMENT,
+         "but 0 came"},
+        {{RP_REQUEST_UPLOAD, .id = NEW, .dtype = RP_F32, .shape = RP_SHAPE(INT64_C(1) << 62, 4)},
+         RP_LIMIT_EXCEEDED,
+         "2^48"},
+        {{RP_REQUEST_UPLOAD, .id = 0, .dtype = RP_F32}, RP_INVALID_ARGUMENT, "0"},
+        {{RP_REQUEST_FILL, .id = NEW, .dtype = RP_F32, .shape = RP_SHAPE(-1)},
+         RP_INVALID_ARGUMENT,
+         "negative"},
+        {{RP_REQUEST_FILL, .id = NEW, .dtype = RP_F32, .shape = {.rank = 9}},
+         RP_INVALID_ARGUMENT,
+         "rank 9"},
+        {{RP_REQUEST_ALIAS, .id = NEW, .source = FREED}, RP_NOT_FOUND, "51"},
+        {{RP_REQUEST_ALIAS, .id = NEW, .source = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_RELEASE, .id = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_REGISTER_GRAPH, .payload = BYTES("no graph at all, this")},
+         RP_CORRUPT,
+         "not a Reprise graph"},
+        {{RP_REQUEST_EXECUTE, .id = 9, .repeat = 1}, RP_NOT_FOUND, "9"},
+        {{RP_REQUEST_EXECUTE, .id = 9, .repeat = 1, .has_graph = true}, RP_NOT_FOUND, "00000000"},
+        {{RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1, .bindings = &no_such_kind,
+          .binding_count = 1},
+         RP_INVALID_ARGUMENT,
+         "77"},
+        {{RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1, .bindings = &no_such_slot,
+          .binding_count = 1},
+         RP_NOT_FOUND,
+         "4294967295"},
+        {{RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1, .bindings = &foreign_state,
+          .binding_count = 1},
+         RP_NOT_FOUND,
+         "52"},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        raw_client *client = raw_greet(server.url);
+        raw_start_step(client, 1);
+        raw_send(client, (rp_message){RP_REQUEST_FILL, .id = FREED, .dtype = RP_F32});
+        raw_send(client, (rp_message){RP_REQUEST_RELEASE, .id = FREED});
+        raw_send(client, cases[i].request);
+        CHECK_FAILS(sync_error(client), cases[i].code, cases[i].text);
+        check_no_error(client);
+        cr_assert_eq(raw_read_float(client, W), 11, "case %zu", i);
+        raw_vanish(client);
+    }
+    tear_down();
+}
+
+Test(bad_requests, a_step_never_runs_on_the_batch_before_a_bad_upload) {
+    raw_client *client = raw_greet(server.url);
+    raw_start_step(client, 1);
+    raw_send(client, (rp_message){RP_REQUEST_UPLOAD, .id = X, .dtype = RP_F32, .shape = RP_SHAPE(2),
+                                  .payload = BYTES("1234567")});
+    raw_send(client, (rp_message){RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1});
+    raw_send(client, (rp_message){RP_REQUEST_READ, .id = SUM});
+    CHECK_FAILS(raw_next_error(client, RP_REPLY_ERROR), RP_INVALID_ARGUMENT, "8 bytes, but 7 came");
+    cr_assert_eq(raw_read_float(client, W), 11);
+    check_no_error(client);
+    raw_vanish(client);
+    tear_down();
+}
+
+Test(bad_requests, a_replay_never_goes_on_with_the_graph_before_a_bad_one) {
+    raw_client *client = raw_greet(server.url);
+    raw_start_step(client, 1);
+    rp_graph *graph = step_graph();
+    rp_message request = {RP_REQUEST_REGISTER_AND_EXECUTE, .id = STEP, .repeat = 1,
+                          .bindings = step_bindings, .binding_count = STEP_BINDING_COUNT};
+    request.payload.data = rp_graph_bytes(graph, &request.payload.size);
+    request.payload.size--;
+    raw_send(client, request);
+    rp_graph_release(graph);
+    raw_send(client, (rp_message){RP_REQUEST_READ, .id = SUM});
+    CHECK_FAILS(raw_next_error(client, RP_REPLY_ERROR), RP_CORRUPT, "truncated");
+    check_no_error(client);
+    raw_send(client, (rp_message){RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1});
+    cr_assert_eq(raw_read_float(client, W), 11);
+    raw_vanish(client);
+    tear_down();
+}
+
+Test(bad_requests, what_cannot_be_understood_ends_the_session_with_a_reason) {
+    const struct {
+        rp_bytes frame;
+        rp_code code;
+        const char *text;
+    } cases[] = {
+        {BYTES("\x82\x80\0\0\0\0"), RP_PROTOCOL_ERROR, "empty"},
+        {BYTES("\x82\x81\0\0\0\0\x7f"), RP_PROTOCOL_ERROR, "type 0x7f"},
+        {BYTES("\x82\x81\0\0\0\0\x10"), RP_PROTOCOL_ERROR, "malformed read"},
+        {BYTES("\x82\x82\0\0\0\0\x0f\x00"), RP_PROTOCOL_ERROR, "2 bytes long, not 1"},
+        {BYTES("\x82\x81\0\0\0\0\x83"), RP_PROTOCOL_ERROR, "\"done\" is not a request"},
+        {BYTES("\x82\x84\0\0\0\0\x01\x01\0\0"), RP_PROTOCOL_ERROR, "\"hello\" is not a request"},
+        {BYTES("\x81\x81\0\0\0\0\x0f"), RP_PROTOCOL_ERROR, "binary"},
+        {BYTES("\x82\xff\0\0\0\0\x80\0\0\x01\0\0\0\0\x04"), RP_LIMIT_EXCEEDED, "2147483648"},
+        {BYTES("\x82\xff\0\0\1\0\0\0\0\0\0\0\0\0\x04"), RP_LIMIT_EXCEEDED, "2147483648"},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        raw_client *client = raw_greet(server.url);
+        raw_start_step(client, 1);
+        raw_send_frames(client, cases[i].frame);
+        CHECK_FAILS(raw_next_error(client, RP_REPLY_FATAL), cases[i].code, cases[i].text);
+        raw_vanish(client);
+    }
+    tear_down();
+}
+
+Test(bad_requests, a_session_starts_only_with_a_good_hello) {
+    static const uint8_t long_hello[(64 << 10) + 1] = {RP_REQUEST_HELLO, 1};
+    const struct {
+        rp_bytes message;
+        rp_code code;
+        const char *text;
+    } cases[] = {
+        {BYTES("\x0f"), RP_PROTOCOL_ERROR, "must be \"hello\""},
+        {BYTES("\x01\x01"), RP_PROTOCOL_ERROR, "malformed hello"},
+        {BYTES("\x01\x00\x00\x00"), RP_UNSUPPORTED, "version 1, not 0"},
+        {{long_hello, sizeof long_hello}, RP_LIMIT_EXCEEDED, "65536"},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        raw_client *client = raw_connect(server.url);
+        raw_send_bytes(client, cases[i].message);
+        CHECK_FAILS(raw_next_error(client, RP_REPLY_FATAL), cases[i].code, cases[i].text);
+        raw_vanish(client);
+    }
+    tear_down();
+}
+
+Test(bad_requests, a_later_client_is_offered_this_version) {
+    raw_client *client = raw_connect(server.url);
+    raw_send_bytes(client, BYTES("\x01\x09\x00\x00\x05\x02hi"));
+    raw_send(client, (rp_message){.type = RP_REQUEST_SYNC});
+    cr_assert_eq(raw_next_reply(client, RP_REPLY_WELCOME).version, 1);
+    raw_next_reply(client, RP_REPLY_DONE);
+    raw_vanish(client);
+    tear_down();
+}
+
+Test(bad_requests, a_request_may_be_fragmented_in_any_way) {
+    raw_client *client = raw_greet(server.url);
+    raw_start_step(client, 1);
+    /* An empty start, the type, a ping, the id, and an empty end. */
+    raw_send_frames(client, BYTES("\x02\x80\0\0\0\0\x00\x81\0\0\0\0\x10\x89\x81\0\0\0\0?"
+                                  "\x00\x81\0\0\0\0\x01\x80\x80\0\0\0\0"));
+    cr_assert_eq(raw_next_reply(client, RP_REPLY_ARRAY).payload.size, sizeof(float));
+    raw_vanish(client);
+    tear_down();
+}
