@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-TestSuite(sessions, .timeout = 240);
+TestSuite(sessions, .timeout = 120);
 
 static uint64_t bits_of(float value) {
     uint32_t bits = 0;
