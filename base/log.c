@@ -32,7 +32,7 @@ bool rp_log_enabled(rp_log_level level) {
     return level <= threshold;
 }
 
-void rp_log(rp_log_level level, const char *format, ...) {
+void rp_log_line(rp_log_level level, const char *format, ...) {
     if (!rp_log_enabled(level)) {
         return;
     }

@@ -15,6 +15,6 @@ typedef enum rp_log_level {
 } rp_log_level;
 
 bool rp_log_enabled(rp_log_level level);
-RP_PRINTF(2) void rp_log(rp_log_level level, const char *format, ...);
+RP_PRINTF(2) void rp_log_line(rp_log_level level, const char *format, ...);
 
 #endif

@@ -59,7 +59,8 @@ static rp_log_level next_warning_level(rp_cache *cache) {
 }
 
 static void warn(rp_cache *cache, const char *cause, const char *outcome) {
-    rp_log(next_warning_level(cache), "cache %s: %s; %s", cache->location.path, cause, outcome);
+    rp_log_line(next_warning_level(cache), "cache %s: %s; %s", cache->location.path, cause,
+                outcome);
 }
 
 /* Closing also rolls back whatever a failure left unfinished. */
@@ -125,8 +126,9 @@ static void perform(rp_cache *cache, bool writes, operation *work, void *context
         return;
     }
     if (!cache->location.path) {
-        rp_log(next_warning_level(cache), "there is no place for a cache; going on without one "
-                                          "(set HOME, XDG_CACHE_HOME or REPRISE_CACHE)");
+        rp_log_line(next_warning_level(cache),
+                    "there is no place for a cache; going on without one "
+                    "(set HOME, XDG_CACHE_HOME or REPRISE_CACHE)");
         cache->unusable = true;
         return;
     }
@@ -341,7 +343,7 @@ rp_cache *rp_cache_open(const char *setting, uint64_t limit) {
     }
     rp_cache *cache = calloc(1, sizeof *cache);
     if (!cache) {
-        rp_log(RP_LOG_WARNING, "there is no memory for a cache; going on without one");
+        rp_log_line(RP_LOG_WARNING, "there is no memory for a cache; going on without one");
         free(location.path);
         return NULL;
     }

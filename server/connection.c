@@ -78,7 +78,7 @@ static void begin_ending(rp_connection *connection, connection_phase phase) {
 
 /* Consumes `cause`. */
 static void dismiss(rp_connection *connection, rp_status cause) {
-    rp_log(RP_LOG_INFO, "ending a session: %s", rp_status_message(cause));
+    rp_log_line(RP_LOG_INFO, "ending a session: %s", rp_status_message(cause));
     connection->farewell = rp_packet_of_status(RP_REPLY_FATAL, cause);
     if (connection->worker) {
         rp_worker_abandon(connection->worker);

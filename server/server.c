@@ -63,7 +63,7 @@ static void accept_connection(rp_server *server, struct lws *listener) {
         }
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
         /* The connection stays pending, so without a pause the loop would spin. */
-        rp_log(RP_LOG_INFO, "cannot accept a connection: %s", strerror(errno));
+        rp_log_line(RP_LOG_INFO, "cannot accept a connection: %s", strerror(errno));
         lws_rx_flow_control(listener, 0);
         lws_set_timer_usecs(listener, ACCEPT_PAUSE_US);
     }
@@ -95,7 +95,7 @@ static int on_doorbell_event(struct lws *doorbell, enum lws_callback_reasons rea
 
 static void log_line(int level, const char *line) {
     (void)level;
-    rp_log(RP_LOG_DEBUG, "libwebsockets: %.*s", (int)strcspn(line, "\n"), line);
+    rp_log_line(RP_LOG_DEBUG, "libwebsockets: %.*s", (int)strcspn(line, "\n"), line);
 }
 
 /* Creating a context touches what belongs to the process: it sets SIGPIPE to be ignored, which we

@@ -128,7 +128,7 @@ static void *run_worker(void *argument) {
     rp_worker *worker = argument;
     rp_status status = serve_session(worker);
     if (status) {
-        rp_log(RP_LOG_INFO, "ending a session: %s", rp_status_message(status));
+        rp_log_line(RP_LOG_INFO, "ending a session: %s", rp_status_message(status));
     }
     rp_packet *farewell = status ? rp_packet_of_status(RP_REPLY_FATAL, status)
                                  : rp_packet_encode(&(rp_message){.type = RP_REPLY_DONE});

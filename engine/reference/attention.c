@@ -25,10 +25,10 @@ static attention attention_of(const rp_call *call) {
     for (int axis = 0; axis < q->rank - 1; axis++) {
         rows *= q->extents[axis];
     }
-    return (attention){.q = rp_widen(call, &call->operands[0]),
-                       .k = rp_widen(call, &call->operands[1]),
-                       .v = rp_widen(call, &call->operands[2]),
-                       .bias = rp_widen(call, &call->operands[3]),
+    return (attention){.q = rp_load_numbers(call, &call->operands[0]),
+                       .k = rp_load_numbers(call, &call->operands[1]),
+                       .v = rp_load_numbers(call, &call->operands[2]),
+                       .bias = rp_load_numbers(call, &call->operands[3]),
                        .rows = rows,
                        .queries = q->extents[q->rank - 2],
                        .keys = v->extents[v->rank - 2],
@@ -89,13 +89,13 @@ static double attend(const attention *a, int64_t row, double *scores, rp_number 
 
 void rp_reference_attention(const rp_call *call) {
     attention a = attention_of(call);
-    rp_number *output = rp_widen(call, call->result);
+    rp_number *output = rp_load_numbers(call, call->result);
     double *scores = RP_NEW(call->scratch, double, (size_t)a.keys);
     for (int64_t row = 0; row < a.rows; row++) {
         double log_sum = attend(&a, row, scores, output + row * a.value_width);
         rp_array_set(&call->outcome->results[1], row, log_sum);
     }
-    rp_narrow(call->result, output);
+    rp_store_numbers(call->result, output);
 }
 
 enum {
@@ -128,11 +128,11 @@ static void add_row_gradients(const attention *a, int64_t row, double log_sum,
 
 void rp_reference_attention_gradient(const rp_call *call) {
     attention a = attention_of(call);
-    const rp_number *output = rp_widen(call, &call->operands[OUTPUT]);
-    const rp_number *d_output = rp_widen(call, &call->operands[OUTPUT_GRADIENT]);
+    const rp_number *output = rp_load_numbers(call, &call->operands[OUTPUT]);
+    const rp_number *d_output = rp_load_numbers(call, &call->operands[OUTPUT_GRADIENT]);
     rp_number *gradients[BIAS + 1];
     for (int k = Q; k <= BIAS; k++) {
-        gradients[k] = rp_widen(call, &call->outcome->results[k]);
+        gradients[k] = rp_load_numbers(call, &call->outcome->results[k]);
     }
     for (int64_t row = 0; row < a.rows; row++) {
         double log_sum = rp_array_get(&call->operands[LOG_SUM], row);
@@ -142,6 +142,6 @@ void rp_reference_attention_gradient(const rp_call *call) {
         }
     }
     for (int k = Q; k <= BIAS; k++) {
-        rp_narrow(&call->outcome->results[k], gradients[k]);
+        rp_store_numbers(&call->outcome->results[k], gradients[k]);
     }
 }

@@ -21,9 +21,9 @@ void rp_reference_matmul(const rp_call *call) {
     int64_t k = shape->extents[shape->rank - 1];
     int64_t n = call->result->shape.extents[shape->rank - 1];
     bool is_float = rp_dtype_is_float(call->result->dtype);
-    const rp_number *a = rp_widen(call, &call->operands[0]);
-    const rp_number *b = rp_widen(call, &call->operands[1]);
-    rp_number *c = rp_widen(call, call->result);
+    const rp_number *a = rp_load_numbers(call, &call->operands[0]);
+    const rp_number *b = rp_load_numbers(call, &call->operands[1]);
+    rp_number *c = rp_load_numbers(call, call->result);
     for (int64_t row = 0, rows = rp_array_count(call->result) / n; row < rows; row++) {
         const rp_number *matrix = b + row / m * k * n;
         for (int64_t p = 0; p < k; p++) {
@@ -34,7 +34,7 @@ void rp_reference_matmul(const rp_call *call) {
             }
         }
     }
-    rp_narrow(call->result, c);
+    rp_store_numbers(call->result, c);
 }
 
 /* A convolution ties x, w and y together in triples of elements. Each of the three ops visits the
@@ -55,7 +55,7 @@ typedef struct convolution {
 } convolution;
 
 static tensor tensor_of(const rp_call *call, const rp_array *array) {
-    tensor result = {array, rp_widen(call, array), {1, 1, 1}, 1};
+    tensor result = {array, rp_load_numbers(call, array), {1, 1, 1}, 1};
     for (int axis = 2; axis < array->shape.rank; axis++) {
         result.space[axis - 2] = array->shape.extents[axis];
         result.volume *= array->shape.extents[axis];
@@ -135,5 +135,5 @@ void rp_reference_convolution(const rp_call *call) {
     }
     memcpy(&c.settings, call->attributes, sizeof c.settings);
     convolve(&c);
-    rp_narrow(call->result, result.numbers);
+    rp_store_numbers(call->result, result.numbers);
 }

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-rp_number *rp_widen(const rp_call *call, const rp_array *array) {
+rp_number *rp_load_numbers(const rp_call *call, const rp_array *array) {
     int64_t count = rp_array_count(array);
     rp_number *numbers = RP_NEW(call->scratch, rp_number, (size_t)count);
     for (int64_t i = 0; i < count; i++) {
@@ -12,7 +12,7 @@ rp_number *rp_widen(const rp_call *call, const rp_array *array) {
     return numbers;
 }
 
-void rp_narrow(rp_array *array, const rp_number *numbers) {
+void rp_store_numbers(rp_array *array, const rp_number *numbers) {
     for (int64_t i = 0, count = rp_array_count(array); i < count; i++) {
         rp_number_store(array, i, numbers[i]);
     }

@@ -32,8 +32,8 @@ void rp_reference_attention(const rp_call *call);
 void rp_reference_attention_gradient(const rp_call *call);
 
 /* All elements of an array, widened, in the call's scratch memory; and the way back. */
-rp_number *rp_widen(const rp_call *call, const rp_array *array);
-void rp_narrow(rp_array *array, const rp_number *numbers);
+rp_number *rp_load_numbers(const rp_call *call, const rp_array *array);
+void rp_store_numbers(rp_array *array, const rp_number *numbers);
 
 static inline size_t rp_array_bytes(const rp_array *array) {
     return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);

@@ -22,7 +22,7 @@ static rp_number identity_of(rp_op combiner, rp_dtype dtype) {
 void rp_reference_reduce(const rp_call *call) {
     const rp_array *x = &call->operands[0];
     rp_op combiner = (rp_op)call->attributes[RP_COMBINER];
-    rp_number *totals = rp_widen(call, call->result);
+    rp_number *totals = rp_load_numbers(call, call->result);
     for (int64_t i = 0, count = rp_array_count(call->result); i < count; i++) {
         totals[i] = identity_of(combiner, x->dtype);
     }
@@ -31,7 +31,7 @@ void rp_reference_reduce(const rp_call *call) {
         rp_number *total = &totals[rp_walk_next(&targets)];
         *total = rp_number_apply(combiner, x->dtype, *total, rp_number_load(x, i));
     }
-    rp_narrow(call->result, totals);
+    rp_store_numbers(call->result, totals);
 }
 
 /* The lines of an array, which is not empty, that run along one axis. */
