@@ -3,6 +3,7 @@
 #ifndef REPRISE_LOCATIONS_H
 #define REPRISE_LOCATIONS_H
 
+#include "reprise/backward.h"
 #include "reprise/capture.h"
 #include "reprise/nn.h"
 #include "reprise/ops.h"
@@ -216,6 +217,22 @@
 #define rp_adam_apply(...) RP_LOCATED(adam_apply, __VA_ARGS__)
 #define rp_adamw_apply(...) RP_LOCATED(adamw_apply, __VA_ARGS__)
 #define rp_clip_grad_norm(...) RP_LOCATED(clip_grad_norm, __VA_ARGS__)
+
+/* backward.h */
+#define rp_custom_gradient(...) RP_LOCATED(custom_gradient, __VA_ARGS__)
+#define rp_relu_backward(...) RP_LOCATED(relu_backward, __VA_ARGS__)
+#define rp_gelu_backward(...) RP_LOCATED(gelu_backward, __VA_ARGS__)
+#define rp_gelu_tanh_backward(...) RP_LOCATED(gelu_tanh_backward, __VA_ARGS__)
+#define rp_silu_backward(...) RP_LOCATED(silu_backward, __VA_ARGS__)
+#define rp_softmax_backward(...) RP_LOCATED(softmax_backward, __VA_ARGS__)
+#define rp_log_softmax_backward(...) RP_LOCATED(log_softmax_backward, __VA_ARGS__)
+#define rp_layer_norm_backward(...) RP_LOCATED(layer_norm_backward, __VA_ARGS__)
+#define rp_rms_norm_backward(...) RP_LOCATED(rms_norm_backward, __VA_ARGS__)
+#define rp_cross_entropy_backward(...) RP_LOCATED(cross_entropy_backward, __VA_ARGS__)
+#define rp_binary_cross_entropy_backward(...) RP_LOCATED(binary_cross_entropy_backward, __VA_ARGS__)
+#define rp_binary_cross_entropy_with_logits_backward(...)                                          \
+    RP_LOCATED(binary_cross_entropy_with_logits_backward, __VA_ARGS__)
+#define rp_max_pool_backward(...) RP_LOCATED(max_pool_backward, __VA_ARGS__)
 
 #endif
 #endif

@@ -1,0 +1,340 @@
+/* Elementwise ops, and the broadcasting of their operands. */
+#include "capture/compose.h"
+
+#include <math.h>
+
+/* The extent at a distance from the end; missing axes count as 1. */
+static rp_dim from_end(const rp_shape *shape, int distance) {
+    return distance <= shape->rank ? shape->extents[shape->rank - distance] : 1;
+}
+
+bool rp_broadcast_shapes(rp_shape a, rp_shape b, rp_shape *out_shape) {
+    rp_shape shape = {.rank = a.rank > b.rank ? a.rank : b.rank};
+    for (int distance = 1; distance <= shape.rank; distance++) {
+        rp_dim left = from_end(&a, distance);
+        rp_dim right = from_end(&b, distance);
+        if (left != 1 && right != 1 && rp_dims_clash(left, right)) {
+            return false;
+        }
+        /* Of a dim and a number that must turn out equal, the number says more. */
+        bool right_leads = left == 1 || (right != 1 && rp_dim_is_number(right));
+        shape.extents[shape.rank - distance] = right_leads ? right : left;
+    }
+    *out_shape = shape;
+    return true;
+}
+
+static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
+    const char *name = rp_op_describe(op)->name;
+    RP_RETURN_FAILED(rp_check_operands(name, operands, count));
+    rp_capture *capture = operands[0]->capture;
+    rp_tensor *a = operands[count - 2];
+    rp_tensor *b = operands[count - 1];
+    if (a->dtype != b->dtype) {
+        return rp_mistake(capture, name, "cannot combine %s with %s; convert one with rp_cast",
+                          RP_TYPE_OF(a), RP_TYPE_OF(b));
+    }
+    rp_shape shape = operands[0]->shape;
+    for (size_t i = 1; i < count; i++) {
+        if (!rp_broadcast_shapes(shape, operands[i]->shape, &shape)) {
+            return rp_mistake(capture, name, "cannot broadcast %s with %s",
+                              rp_shape_phrase(capture, operands[i - 1]->dtype, shape).text,
+                              RP_TYPE_OF(operands[i]));
+        }
+    }
+    rp_tensor *expanded[3];
+    for (size_t i = 0; i < count; i++) {
+        expanded[i] = rp_expand(operands[i], shape);
+    }
+    return rp_record(op, expanded, count, RP_NO_ATTRIBUTES);
+}
+
+#define UNARY(name, op)                                                                            \
+    rp_tensor *rp_##name(rp_tensor *x) {                                                           \
+        return rp_record(RP_OP_##op, &x, 1, RP_NO_ATTRIBUTES);                                     \
+    }
+
+UNARY(detach, COPY)
+UNARY(neg, NEG)
+UNARY(abs, ABS)
+UNARY(bitwise_not, NOT)
+UNARY(sqrt, SQRT)
+UNARY(exp, EXP)
+UNARY(expm1, EXPM1)
+UNARY(log, LOG)
+UNARY(log1p, LOG1P)
+UNARY(erf, ERF)
+UNARY(sigmoid, SIGMOID)
+UNARY(sin, SIN)
+UNARY(cos, COS)
+UNARY(tan, TAN)
+UNARY(asin, ASIN)
+UNARY(acos, ACOS)
+UNARY(atan, ATAN)
+UNARY(sinh, SINH)
+UNARY(cosh, COSH)
+UNARY(tanh, TANH)
+UNARY(asinh, ASINH)
+UNARY(acosh, ACOSH)
+UNARY(atanh, ATANH)
+
+#define BINARY(name, op, first, second)                                                            \
+    rp_tensor *rp_##name(rp_tensor *first, rp_tensor *second) {                                    \
+        return elementwise(RP_OP_##op, RP_TENSORS(first, second));                                 \
+    }
+
+BINARY(add, ADD, a, b)
+BINARY(sub, SUB, a, b)
+BINARY(mul, MUL, a, b)
+BINARY(div, DIV, a, b)
+BINARY(fmod, TRUNC_MOD, a, b)
+BINARY(pow, POW, base, exponent)
+BINARY(atan2, ATAN2, y, x)
+BINARY(maximum, MAX, a, b)
+BINARY(minimum, MIN, a, b)
+BINARY(eq, EQUAL, a, b)
+BINARY(ne, NOT_EQUAL, a, b)
+BINARY(lt, LESS, a, b)
+BINARY(le, LESS_EQUAL, a, b)
+BINARY(bitwise_and, AND, a, b)
+BINARY(bitwise_or, OR, a, b)
+BINARY(bitwise_xor, XOR, a, b)
+BINARY(bitwise_left_shift, SHIFT_LEFT, x, count)
+BINARY(bitwise_right_shift, SHIFT_RIGHT, x, count)
+
+rp_tensor *rp_gt(rp_tensor *a, rp_tensor *b) {
+    return rp_lt(b, a);
+}
+
+rp_tensor *rp_ge(rp_tensor *a, rp_tensor *b) {
+    return rp_le(b, a);
+}
+
+rp_tensor *rp_where(rp_tensor *condition, rp_tensor *if_true, rp_tensor *if_false) {
+    return elementwise(RP_OP_WHERE, RP_TENSORS(condition, if_true, if_false));
+}
+
+rp_tensor *rp_masked_fill(rp_tensor *x, rp_tensor *mask, double value) {
+    RP_OPERANDS(x, mask);
+    return rp_where(rp_expand(mask, x->shape), rp_constant_like(x, value), x);
+}
+
+rp_tensor *rp_keep_where(rp_tensor *condition, rp_tensor *x) {
+    return rp_where(condition, x, rp_constant_like(x, 0));
+}
+
+rp_tensor *rp_zero_where(rp_tensor *condition, rp_tensor *x) {
+    return rp_where(condition, rp_constant_like(x, 0), x);
+}
+
+rp_tensor *rp_cast(rp_tensor *x, rp_dtype dtype) {
+    RP_OPERANDS(x);
+    return x->dtype == dtype ? x : rp_record(RP_OP_CAST, &x, 1, RP_ATTRIBUTES(dtype));
+}
+
+rp_tensor *rp_widen(rp_tensor *x) {
+    RP_OPERANDS(x);
+    return rp_cast(x, rp_wide_dtype(x->dtype));
+}
+
+rp_tensor *rp_plus(rp_tensor *x, double value) {
+    return rp_add(x, rp_constant_like(x, value));
+}
+
+rp_tensor *rp_times(rp_tensor *x, double value) {
+    return rp_mul(x, rp_constant_like(x, value));
+}
+
+rp_tensor *rp_one_minus(rp_tensor *x) {
+    return rp_sub(rp_constant_like(x, 1), x);
+}
+
+rp_tensor *rp_is_zero(rp_tensor *x) {
+    return rp_eq(x, rp_constant_like(x, 0));
+}
+
+rp_tensor *rp_is_negative(rp_tensor *x) {
+    return rp_lt(x, rp_constant_like(x, 0));
+}
+
+static rp_tensor *with_scalar(rp_op op, rp_tensor *x, double value) {
+    RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, &x, 1));
+    rp_tensor *wide = rp_widen(x);
+    return rp_cast(elementwise(op, RP_TENSORS(wide, rp_constant_like(wide, value))), x->dtype);
+}
+
+rp_tensor *rp_add_scalar(rp_tensor *x, double value) {
+    return with_scalar(RP_OP_ADD, x, value);
+}
+
+rp_tensor *rp_sub_scalar(rp_tensor *x, double value) {
+    return with_scalar(RP_OP_SUB, x, value);
+}
+
+rp_tensor *rp_mul_scalar(rp_tensor *x, double value) {
+    return with_scalar(RP_OP_MUL, x, value);
+}
+
+rp_tensor *rp_div_scalar(rp_tensor *x, double value) {
+    return with_scalar(RP_OP_DIV, x, value);
+}
+
+rp_tensor *rp_square(rp_tensor *x) {
+    return rp_mul(x, x);
+}
+
+rp_tensor *rp_reciprocal(rp_tensor *x) {
+    RP_FLOATS(x);
+    return rp_div(rp_constant_like(x, 1), x);
+}
+
+rp_tensor *rp_rsqrt(rp_tensor *x) {
+    RP_FLOATS(x);
+    return rp_cast(rp_reciprocal(rp_sqrt(rp_widen(x))), x->dtype);
+}
+
+static rp_tensor *cube(rp_tensor *x) {
+    return rp_mul(rp_square(x), x);
+}
+
+static rp_tensor *reciprocal_square(rp_tensor *x) {
+    return rp_reciprocal(rp_square(x));
+}
+
+rp_tensor *rp_pow_scalar(rp_tensor *x, double exponent) {
+    /* The exponents for which PyTorch does not call pow either. */
+    static const struct {
+        double exponent;
+        rp_tensor *(*function)(rp_tensor *);
+    } shortcuts[] = {{2, rp_square},   {3, cube},           {0.5, rp_sqrt},
+                     {-0.5, rp_rsqrt}, {-1, rp_reciprocal}, {-2, reciprocal_square}};
+    RP_OPERANDS(x);
+    for (size_t i = 0; i < RP_COUNT_OF(shortcuts) && rp_dtype_is_float(x->dtype); i++) {
+        if (exponent == shortcuts[i].exponent) {
+            return rp_cast(shortcuts[i].function(rp_widen(x)), x->dtype);
+        }
+    }
+    return with_scalar(RP_OP_POW, x, exponent);
+}
+
+rp_tensor *rp_sign(rp_tensor *x) {
+    RP_OPERANDS(x);
+    rp_tensor *positive = rp_cast(rp_gt(x, rp_constant_like(x, 0)), x->dtype);
+    return rp_sub(positive, rp_cast(rp_is_negative(x), x->dtype));
+}
+
+static rp_tensor *rounded(rp_op op, rp_tensor *x) {
+    RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, &x, 1));
+    return rp_dtype_in(x->dtype, RP_CLASS_INTEGER) ? x : rp_record(op, &x, 1, RP_NO_ATTRIBUTES);
+}
+
+rp_tensor *rp_floor(rp_tensor *x) {
+    return rounded(RP_OP_FLOOR, x);
+}
+
+rp_tensor *rp_ceil(rp_tensor *x) {
+    return rounded(RP_OP_CEIL, x);
+}
+
+rp_tensor *rp_trunc(rp_tensor *x) {
+    return rounded(RP_OP_TRUNC, x);
+}
+
+rp_tensor *rp_round(rp_tensor *x) {
+    return rounded(RP_OP_ROUND, x);
+}
+
+/* Selecting, where max and min would split the gradient, gives all of it to an `x` on the bound. */
+rp_tensor *rp_clamp(rp_tensor *x, rp_tensor *low, rp_tensor *high) {
+    RP_OPERANDS(x, low ? low : x, high ? high : x);
+    if (low) {
+        x = rp_where(rp_logical_or(rp_ge(x, low), rp_isnan(x)), x, low);
+    }
+    if (high) {
+        x = rp_where(rp_logical_or(rp_le(x, high), rp_isnan(x)), x, high);
+    }
+    return x;
+}
+
+rp_tensor *rp_clamp_scalar(rp_tensor *x, double low, double high) {
+    RP_OPERANDS(x);
+    return rp_clamp(x, low == -INFINITY ? NULL : rp_constant_like(x, low),
+                    high == INFINITY ? NULL : rp_constant_like(x, high));
+}
+
+/* Whether truncating division, which left `remainder`, rounded up. */
+static rp_tensor *rounded_up(rp_tensor *remainder, rp_tensor *divisor) {
+    rp_tensor *signs_differ = rp_ne(rp_is_negative(remainder), rp_is_negative(divisor));
+    return rp_logical_and(remainder, signs_differ);
+}
+
+rp_tensor *rp_remainder(rp_tensor *a, rp_tensor *b) {
+    RP_OPERANDS(a, b);
+    if (!rp_dtype_is_float(a->dtype)) {
+        return elementwise(RP_OP_FLOOR_MOD, RP_TENSORS(a, b));
+    }
+    rp_tensor *remainder = rp_fmod(a, b);
+    return rp_where(rounded_up(remainder, b), rp_add(remainder, b), remainder);
+}
+
+/* floor(a / b) would be 1 too large where the quotient rounds up to an integer, as in 1 / 0.1. */
+rp_tensor *rp_floor_divide(rp_tensor *a, rp_tensor *b) {
+    RP_OPERANDS(a, b);
+    if (!rp_dtype_is_float(a->dtype) || a->dtype != b->dtype) {
+        return elementwise(RP_OP_FLOOR_DIV, RP_TENSORS(a, b));
+    }
+    rp_dtype dtype = a->dtype;
+    a = rp_widen(a);
+    b = rp_widen(b);
+    rp_tensor *remainder = rp_fmod(a, b);
+    rp_tensor *whole = rp_round(rp_div(rp_sub(a, remainder), b));
+    whole = rp_sub(whole, rp_cast(rounded_up(remainder, b), whole->dtype));
+    rp_tensor *quotient = rp_div(a, b);
+    whole = rp_where(rp_is_zero(whole), rp_times(quotient, 0), whole);
+    return rp_detach(rp_cast(rp_where(rp_is_zero(b), quotient, whole), dtype));
+}
+
+rp_tensor *rp_trunc_divide(rp_tensor *a, rp_tensor *b) {
+    RP_OPERANDS(a, b);
+    return rp_dtype_is_float(a->dtype) ? rp_trunc(rp_div(a, b))
+                                       : elementwise(RP_OP_TRUNC_DIV, RP_TENSORS(a, b));
+}
+
+rp_tensor *rp_isnan(rp_tensor *x) {
+    return rp_ne(x, x);
+}
+
+rp_tensor *rp_isinf(rp_tensor *x) {
+    RP_OPERANDS(x);
+    return rp_dtype_is_float(x->dtype) ? rp_eq(rp_abs(x), rp_constant_like(x, INFINITY))
+                                       : rp_zeros(x->capture, RP_BOOL, x->shape);
+}
+
+rp_tensor *rp_isfinite(rp_tensor *x) {
+    RP_OPERANDS(x);
+    return rp_dtype_is_float(x->dtype) ? rp_lt(rp_abs(x), rp_constant_like(x, INFINITY))
+                                       : rp_ones(x->capture, RP_BOOL, x->shape);
+}
+
+rp_tensor *rp_logical_not(rp_tensor *x) {
+    return rp_bitwise_not(rp_cast(x, RP_BOOL));
+}
+
+static rp_tensor *logical(rp_op op, rp_tensor *a, rp_tensor *b) {
+    RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, RP_TENSORS(a, b)));
+    a = rp_cast(a, RP_BOOL);
+    b = rp_cast(b, RP_BOOL);
+    return elementwise(op, RP_TENSORS(a, b));
+}
+
+rp_tensor *rp_logical_and(rp_tensor *a, rp_tensor *b) {
+    return logical(RP_OP_AND, a, b);
+}
+
+rp_tensor *rp_logical_or(rp_tensor *a, rp_tensor *b) {
+    return logical(RP_OP_OR, a, b);
+}
+
+rp_tensor *rp_logical_xor(rp_tensor *a, rp_tensor *b) {
+    return logical(RP_OP_XOR, a, b);
+}
