@@ -56,6 +56,8 @@ set_target_properties(reprise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 add_library(reprise_internal STATIC $<TARGET_OBJECTS:reprise_objects>)
 target_link_libraries(reprise_internal PUBLIC reprise_dependencies)
 
+add_subdirectory(tools)
+
 if(REPRISE_TESTS)
   enable_testing()
   add_subdirectory(tests)

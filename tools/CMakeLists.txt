@@ -1,0 +1,19 @@
+# The programs see what any user sees: the public headers and libreprise.so.
+find_package(ZLIB REQUIRED)
+
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.c)
+add_library(tools_common STATIC ${common_sources})
+target_include_directories(tools_common PUBLIC .)
+target_link_libraries(tools_common PUBLIC reprise PkgConfig::JANSSON m)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(reprise-cli ${cli_sources})
+set_target_properties(reprise-cli PROPERTIES OUTPUT_NAME reprise)
+target_link_libraries(reprise-cli PRIVATE tools_common)
+
+add_executable(train-fashion examples/train_fashion.c examples/fashion_data.c)
+target_link_libraries(train-fashion PRIVATE tools_common ZLIB::ZLIB)
+
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
+add_executable(reprise-bench ${bench_sources})
+target_link_libraries(reprise-bench PRIVATE tools_common)

@@ -1,0 +1,191 @@
+#include "bench/lengths.h"
+#include "bench/measure.h"
+#include "bench/workloads.h"
+#include "common/folder.h"
+#include "common/options.h"
+#include "common/random.h"
+#include "common/report.h"
+#include "common/timing.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Results that --export saves for a workload that trains. */
+enum {
+    CHECKED_STEPS = 3
+};
+
+typedef struct settings {
+    const char *name;
+    const workload *workload; /* NULL for "lengths" */
+    const char *device;
+    const char *export;
+    const char *save;
+    int64_t threads;
+    int64_t duration_ms;
+    int64_t every;
+    bool first_step;
+    bool json;
+} settings;
+
+typedef struct bench {
+    rp_device *device;
+    rp_graph *graph;
+    rp_replay *replay;
+} bench;
+
+static rp_status write_labels(rp_replay *replay, const rp_slot_info *input, uint32_t classes,
+                              uint64_t *seed) {
+    rp_array array = {0};
+    RP_TRY(rp_array_create(input->dtype, input->shape, &array));
+    for (int64_t i = 0; i < rp_array_count(&array); i++) {
+        rp_array_set(&array, i, random_below(seed, classes));
+    }
+    rp_status status = rp_replay_write(replay, input->name, &array);
+    rp_array_release(&array);
+    return status;
+}
+
+static rp_status bind_random_data(const workload *chosen, bench *work) {
+    uint64_t seed = 1;
+    RP_TRY(write_random_weights(work->replay, work->graph, &seed));
+    for (size_t i = 0; i < rp_graph_slot_count(work->graph, RP_SLOT_INPUT); i++) {
+        rp_slot_info input = rp_graph_slot(work->graph, RP_SLOT_INPUT, i);
+        RP_TRY(input.dtype == RP_F32
+                   ? write_uniform(work->replay, input.name, input.shape, 2, &seed)
+                   : write_labels(work->replay, &input, chosen->classes, &seed));
+    }
+    return chosen->learning_rate > 0 ? rp_replay_set(work->replay, "lr", chosen->learning_rate)
+                                     : RP_OK;
+}
+
+static rp_status export_slot(bench *work, const char *slot, const char *folder, const char *name) {
+    rp_array array = {0};
+    RP_TRY(rp_replay_read(work->replay, slot, &array));
+    rp_status status = save_in_folder(folder, name, &array);
+    rp_array_release(&array);
+    return status;
+}
+
+/* What a peer needs to start from the same place, and to check that it gets the same results. */
+static rp_status export_case(const workload *chosen, bench *work, const char *folder) {
+    for (rp_slot_kind kind = RP_SLOT_INPUT; kind <= RP_SLOT_STATE; kind++) {
+        for (size_t i = 0; i < rp_graph_slot_count(work->graph, kind); i++) {
+            const char *name = rp_graph_slot(work->graph, kind, i).name;
+            RP_TRY(export_slot(work, name, folder, name));
+        }
+    }
+    double rate = chosen->learning_rate;
+    RP_TRY(save_in_folder(folder, "lr", &(rp_array){RP_F64, RP_SHAPE(), &rate}));
+    for (int step = 0; step < (rate > 0 ? CHECKED_STEPS : 1); step++) {
+        char name[24];
+        snprintf(name, sizeof name, "result%d", step);
+        RP_TRY(rp_replay_run(work->replay));
+        RP_TRY(export_slot(work, "result", folder, name));
+    }
+    return RP_OK;
+}
+
+/* `step_ms` is 0 after --first-step. */
+static rp_status report(const settings *chosen, bench *work, double first_step_ms, double step_ms) {
+    uint64_t compiled = 0;
+    RP_TRY(rp_device_counter(work->device, RP_COUNTER_KERNELS_COMPILED, &compiled));
+    int64_t peak = peak_memory_bytes();
+    if (chosen->json) {
+        return print_json(json_pack("{s:s, s:s, s:o*, s:f, s:I, s:I}", "workload", chosen->name,
+                                    "device", chosen->device, "median_step_ms",
+                                    step_ms > 0 ? json_real(step_ms) : NULL, "first_step_ms",
+                                    first_step_ms, "kernels_compiled", (json_int_t)compiled,
+                                    "peak_memory_bytes", (json_int_t)peak));
+    }
+    if (step_ms > 0) {
+        printf("median step       %.4g ms\n", step_ms);
+    }
+    printf("first step        %.1f ms after the start of main\n", first_step_ms);
+    printf("kernels compiled  %" PRIu64 "\n", compiled);
+    printf("peak memory       %.1f MiB\n", (double)peak / (1 << 20));
+    return RP_OK;
+}
+
+static rp_status run(const settings *chosen, bench *work) {
+    double start = now_ms();
+    /* With a warm cache there would be no plans to count. */
+    const rp_device_options options = {.size = sizeof options,
+                                       .threads = (int)chosen->threads,
+                                       .cache = chosen->workload ? NULL : "off"};
+    RP_TRY(rp_device_open(chosen->device, &options, &work->device));
+    if (!chosen->workload) {
+        return bench_lengths(work->device, chosen->every, (double)chosen->duration_ms,
+                             chosen->json);
+    }
+    RP_TRY(workload_capture(chosen->workload, &work->graph));
+    RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
+    RP_TRY(bind_random_data(chosen->workload, work));
+    RP_TRY(chosen->save ? rp_replay_save(work->replay, chosen->save) : RP_OK);
+    RP_TRY(chosen->export ? export_case(chosen->workload, work, chosen->export)
+                          : rp_replay_run(work->replay));
+    RP_TRY(rp_device_sync(work->device));
+    double first_step_ms = now_ms() - start;
+    double step_ms = 0;
+    if (!chosen->first_step) {
+        RP_TRY(measure_step(work->device, work->replay, (double)chosen->duration_ms, &step_ms));
+    }
+    return report(chosen, work, first_step_ms, step_ms);
+}
+
+static settings parse(const char *command, int argc, char **argv) {
+    settings chosen = {.device = "cpu", .duration_ms = 1000, .every = 7};
+    const option options[] = {
+        {"--device", "D", "cpu (the default), reference or ws://HOST:PORT", .text = &chosen.device},
+        {"--threads", "N", "of a local device (REPRISE_THREADS, else all CPUs)",
+         .number = &chosen.threads, .least = 1},
+        {"--duration", "MS", "how long to measure (1000)", .number = &chosen.duration_ms,
+         .least = 1},
+        {"--first-step", NULL, "stop after the first step", .flag = &chosen.first_step},
+        {"--export", "DIR", "save weights, inputs and first results as .npy",
+         .text = &chosen.export},
+        {"--save", "F.rpg", "save the graph, its state and its inputs", .text = &chosen.save},
+        {"--every", "N", "for lengths: time every N-th of them (7)", .number = &chosen.every,
+         .least = 1},
+        {"--json", NULL, "print the result as JSON", .flag = &chosen.json},
+        {0},
+    };
+    const usage syntax = {
+        .summary = "Times replays of tiny, mlp, cnn, gpt, lstm, chain, softmax, layernorm, "
+                   "matmul1024 or matmul128.\n\"lengths\" runs 300 sequence lengths through one "
+                   "attention graph, against specialised code.",
+        .example = "reprise-bench mlp --threads 2 --json",
+        .options = options,
+        .operand_name = "WORKLOAD",
+        .operand = &chosen.name,
+    };
+    parse_options(command, &syntax, argc, argv);
+    if (chosen.threads > INT_MAX) {
+        usage_error(command, "--threads is at most %d", INT_MAX);
+    }
+    for (size_t i = 0; i < workload_count; i++) {
+        if (strcmp(chosen.name, workloads[i].name) == 0) {
+            chosen.workload = &workloads[i];
+            return chosen;
+        }
+    }
+    if (strcmp(chosen.name, "lengths") != 0) {
+        usage_error(command, "there is no workload \"%s\"", chosen.name);
+    }
+    if (chosen.first_step || chosen.export || chosen.save) {
+        usage_error(command, "lengths takes none of --first-step, --export and --save");
+    }
+    return chosen;
+}
+
+int main(int argc, char **argv) {
+    settings chosen = parse("reprise-bench", argc, argv);
+    bench work = {0};
+    rp_status status = run(&chosen, &work);
+    rp_replay_release(work.replay);
+    rp_graph_release(work.graph);
+    rp_device_release(work.device);
+    return finish("reprise-bench", status);
+}

@@ -1,0 +1,59 @@
+#include "bench/measure.h"
+
+#include "common/timing.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    GROUP_MS = 10,
+    LEAST_GROUPS = 3
+};
+
+static rp_status time_group(rp_device *device, rp_replay *replay, int64_t steps, double *out_ms) {
+    double start = now_ms();
+    for (int64_t step = 0; step < steps; step++) {
+        RP_TRY(rp_replay_run(replay));
+    }
+    RP_TRY(rp_device_sync(device));
+    *out_ms = now_ms() - start;
+    return RP_OK;
+}
+
+rp_status measure_step(rp_device *device, rp_replay *replay, double duration_ms,
+                       double *out_step_ms) {
+    int64_t steps = 1;
+    double elapsed = 0;
+    double warm_at = now_ms() + duration_ms / 4;
+    for (bool too_short = true; too_short || now_ms() < warm_at;) {
+        RP_TRY(time_group(device, replay, steps, &elapsed));
+        too_short = elapsed < fmin(GROUP_MS, duration_ms / 10);
+        steps *= too_short ? 2 : 1;
+    }
+    samples times = {0};
+    for (double end = now_ms() + duration_ms; times.count < LEAST_GROUPS || now_ms() < end;) {
+        RP_TRY(time_group(device, replay, steps, &elapsed));
+        samples_add(&times, elapsed / (double)steps);
+    }
+    *out_step_ms = samples_median(&times);
+    return RP_OK;
+}
+
+/* Not getrusage, whose figure may be that of the process that started this one. */
+int64_t peak_memory_bytes(void) {
+    static const char key[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "re");
+    if (!status) {
+        return 0;
+    }
+    int64_t kibibytes = 0;
+    for (char line[256]; fgets(line, sizeof line, status);) {
+        if (strncmp(line, key, strlen(key)) == 0) {
+            kibibytes = strtoll(line + strlen(key), NULL, 10);
+        }
+    }
+    fclose(status);
+    return kibibytes * 1024;
+}

@@ -1,0 +1,14 @@
+#ifndef RP_TOOLS_BENCH_MEASURE_H
+#define RP_TOOLS_BENCH_MEASURE_H
+
+#include <reprise/replay.h>
+
+/* The median time of a step over about `duration_ms`, after a warm-up. Steps are submitted one by
+ * one and waited for in groups; peer.py times the peers in the same way. */
+RP_MUST_USE rp_status measure_step(rp_device *device, rp_replay *replay, double duration_ms,
+                                   double *out_step_ms);
+
+/* The most memory that this process has held, or 0 if the system does not say. */
+int64_t peak_memory_bytes(void);
+
+#endif

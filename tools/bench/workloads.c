@@ -1,0 +1,194 @@
+#include "bench/workloads.h"
+
+#include "common/options.h"
+
+#include <reprise/reprise.h>
+
+#include <assert.h>
+#include <stdio.h>
+
+typedef struct recording {
+    rp_capture *capture;
+    rp_tensor *parameters[64];
+    size_t count;
+} recording;
+
+static rp_tensor *input(recording *r, const char *name, rp_shape shape) {
+    return rp_capture_input(r->capture, name, RP_F32, shape);
+}
+
+static rp_tensor *labels(recording *r, const char *name, rp_shape shape) {
+    return rp_capture_input(r->capture, name, RP_I64, shape);
+}
+
+/* Parameters are named p00, p01 and so on, in the order in which the model uses them. */
+static rp_tensor *parameter(recording *r, rp_shape shape, const double *initial) {
+    assert(r->count < COUNT_OF(r->parameters));
+    char name[24];
+    snprintf(name, sizeof name, "p%02zu", r->count);
+    rp_tensor *state = initial ? rp_capture_state_filled(r->capture, name, RP_F32, shape, *initial)
+                               : rp_capture_state(r->capture, name, RP_F32, shape);
+    r->parameters[r->count++] = state;
+    return state;
+}
+
+static rp_tensor *weight(recording *r, rp_shape shape) {
+    return parameter(r, shape, NULL);
+}
+
+static rp_tensor *filled(recording *r, rp_dim length, double value) {
+    return parameter(r, RP_SHAPE(length), &value);
+}
+
+static rp_tensor *rate(recording *r) {
+    return rp_capture_scalar(r->capture, "lr", RP_F32);
+}
+
+static rp_tensor *dense(recording *r, rp_tensor *x, rp_dim outputs) {
+    rp_tensor *w = weight(r, RP_SHAPE(outputs, rp_size(x, -1)));
+    return rp_linear(x, w, filled(r, outputs, 0));
+}
+
+static rp_tensor *tiny(recording *r) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(8, 16));
+    x = rp_tanh(dense(r, x, 32));
+    x = rp_tanh(dense(r, x, 32));
+    x = dense(r, x, 1);
+    rp_tensor *loss = rp_mse_loss(x, input(r, "y", RP_SHAPE(8, 1)));
+    rp_sgd(loss, r->parameters, r->count, rate(r), NULL);
+    return loss;
+}
+
+static rp_tensor *mlp(recording *r) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(128, 784));
+    x = rp_relu(dense(r, x, 512));
+    x = rp_relu(dense(r, x, 512));
+    x = dense(r, x, 10);
+    rp_tensor *loss = rp_cross_entropy(x, labels(r, "y", RP_SHAPE(128)));
+    rp_adam(loss, r->parameters, r->count, rate(r), NULL);
+    return loss;
+}
+
+static rp_tensor *convolve_and_pool(recording *r, rp_tensor *x, rp_dim filters) {
+    rp_tensor *w = weight(r, RP_SHAPE(filters, rp_size(x, 1), 3, 3));
+    x = rp_relu(rp_conv2d(x, w, filled(r, filters, 0), 1, 1));
+    return rp_max_pool(x, RP_SHAPE(2, 2), NULL);
+}
+
+static rp_tensor *cnn(recording *r) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(64, 1, 28, 28));
+    x = convolve_and_pool(r, x, 32);
+    x = convolve_and_pool(r, x, 64);
+    x = rp_relu(dense(r, rp_flatten(x, 1, 3), 128));
+    x = dense(r, x, 10);
+    rp_tensor *loss = rp_cross_entropy(x, labels(r, "y", RP_SHAPE(64)));
+    rp_sgd_options options = RP_SGD_DEFAULTS;
+    options.momentum = 0.9;
+    rp_sgd(loss, r->parameters, r->count, rate(r), &options);
+    return loss;
+}
+
+enum {
+    LAYERS = 4,
+    HEADS = 4,
+    WIDTH = 128,
+    CONTEXT = 64,
+    VOCABULARY = 256,
+    SEQUENCES = 12
+};
+
+static rp_tensor *norm(recording *r, rp_tensor *x) {
+    rp_tensor *gain = filled(r, WIDTH, 1);
+    return rp_layer_norm(x, gain, filled(r, WIDTH, 0), 1e-5);
+}
+
+static rp_tensor *self_attention(recording *r, rp_tensor *x) {
+    rp_tensor *qkv[3];
+    rp_chunk(dense(r, x, (rp_dim)3 * WIDTH), -1, 3, qkv);
+    for (int i = 0; i < 3; i++) {
+        qkv[i] = rp_transpose(rp_reshape(qkv[i], RP_SHAPE(SEQUENCES, CONTEXT, HEADS, -1)), 1, 2);
+    }
+    x = rp_attention(qkv[0], qkv[1], qkv[2], NULL, true);
+    return dense(r, rp_flatten(rp_transpose(x, 1, 2), 2, 3), WIDTH);
+}
+
+static rp_tensor *gpt(recording *r) {
+    rp_tensor *x = labels(r, "x", RP_SHAPE(SEQUENCES, CONTEXT));
+    x = rp_embedding(x, weight(r, RP_SHAPE(VOCABULARY, WIDTH)));
+    x = rp_add(x, weight(r, RP_SHAPE(CONTEXT, WIDTH)));
+    for (int layer = 0; layer < LAYERS; layer++) {
+        x = rp_add(x, self_attention(r, norm(r, x)));
+        x = rp_add(x, dense(r, rp_gelu_tanh(dense(r, norm(r, x), (rp_dim)4 * WIDTH)), WIDTH));
+    }
+    rp_tensor *logits = rp_flatten(dense(r, norm(r, x), VOCABULARY), 0, 1);
+    rp_tensor *y = labels(r, "y", RP_SHAPE(SEQUENCES, CONTEXT));
+    rp_tensor *loss = rp_cross_entropy(logits, rp_flatten(y, 0, 1));
+    rp_adamw(loss, r->parameters, r->count, rate(r), NULL);
+    return loss;
+}
+
+/* The gates come in PyTorch's order: input, forget, cell, output. */
+static rp_tensor *lstm(recording *r) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(32, 16, 64));
+    rp_tensor *from_input = weight(r, RP_SHAPE(512, 64));
+    rp_tensor *from_hidden = weight(r, RP_SHAPE(512, 128));
+    rp_tensor *bias = filled(r, 512, 0);
+    rp_tensor *hidden = rp_zeros(r->capture, RP_F32, RP_SHAPE(16, 128));
+    rp_tensor *cell = hidden;
+    for (int time = 0; time < 32; time++) {
+        rp_tensor *sum = rp_linear(rp_select(x, 0, time), from_input, bias);
+        rp_tensor *gates[4];
+        rp_chunk(rp_add(sum, rp_linear(hidden, from_hidden, NULL)), 1, 4, gates);
+        rp_tensor *kept = rp_mul(rp_sigmoid(gates[1]), cell);
+        cell = rp_add(kept, rp_mul(rp_sigmoid(gates[0]), rp_tanh(gates[2])));
+        hidden = rp_mul(rp_sigmoid(gates[3]), rp_tanh(cell));
+    }
+    rp_tensor *loss = rp_mse_loss(hidden, input(r, "y", RP_SHAPE(16, 128)));
+    rp_adam(loss, r->parameters, r->count, rate(r), NULL);
+    return loss;
+}
+
+static rp_tensor *chain(recording *r) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(1 << 24));
+    rp_tensor *gelu = rp_gelu_tanh(rp_add_scalar(rp_mul_scalar(x, 1.5), 0.25));
+    return rp_add(rp_mul(gelu, rp_sigmoid(x)), x);
+}
+
+static rp_tensor *softmax(recording *r) {
+    return rp_softmax(input(r, "x", RP_SHAPE(4096, 1024)), -1);
+}
+
+static rp_tensor *layernorm(recording *r) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(4096, 1024));
+    rp_tensor *gain = weight(r, RP_SHAPE(1024));
+    return rp_layer_norm(x, gain, weight(r, RP_SHAPE(1024)), 1e-5);
+}
+
+static rp_tensor *matmul(recording *r, rp_dim rows, rp_dim depth, rp_dim columns) {
+    rp_tensor *x = input(r, "x", RP_SHAPE(rows, depth));
+    return rp_matmul(x, input(r, "y", RP_SHAPE(depth, columns)));
+}
+
+static rp_tensor *matmul1024(recording *r) {
+    return matmul(r, 1024, 1024, 1024);
+}
+
+static rp_tensor *matmul128(recording *r) {
+    return matmul(r, 128, 784, 512);
+}
+
+const workload workloads[] = {
+    {"tiny", tiny, 1e-2, 0},          {"mlp", mlp, 1e-3, 10},
+    {"cnn", cnn, 1e-2, 10},           {"gpt", gpt, 1e-3, VOCABULARY},
+    {"lstm", lstm, 1e-3, 0},          {"chain", chain, 0, 0},
+    {"softmax", softmax, 0, 0},       {"layernorm", layernorm, 0, 0},
+    {"matmul1024", matmul1024, 0, 0}, {"matmul128", matmul128, 0, 0},
+};
+
+const size_t workload_count = COUNT_OF(workloads);
+
+rp_status workload_capture(const workload *chosen, rp_graph **out_graph) {
+    recording r = {.capture = rp_capture_begin()};
+    rp_capture_output(r.capture, "result", chosen->record(&r));
+    return rp_capture_end(r.capture, out_graph);
+}

@@ -1,0 +1,26 @@
+/* Random numbers on the host, the same on every machine. */
+#ifndef RP_TOOLS_COMMON_RANDOM_H
+#define RP_TOOLS_COMMON_RANDOM_H
+
+#include <reprise/replay.h>
+
+/* Knuth's 64-bit linear congruential generator, whose high bits are the good ones. */
+static inline uint32_t random_bits(uint64_t *seed) {
+    *seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (uint32_t)(*seed >> 32);
+}
+
+static inline uint32_t random_below(uint64_t *seed, uint32_t limit) {
+    return (uint32_t)((uint64_t)random_bits(seed) * limit >> 32);
+}
+
+/* Writes f32 values, uniform within `bound` of zero, to an input or a state. */
+RP_MUST_USE rp_status write_uniform(rp_replay *replay, const char *name, rp_shape shape,
+                                    double bound, uint64_t *seed);
+
+/* Starts each state that has no initial value as PyTorch starts a weight [outputs, inputs..]:
+ * uniform within 1 / sqrt(inputs). */
+RP_MUST_USE rp_status write_random_weights(rp_replay *replay, const rp_graph *graph,
+                                           uint64_t *seed);
+
+#endif
