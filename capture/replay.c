@@ -155,7 +155,7 @@ rp_status rp_replay_bind(rp_replay *replay, const char *name, rp_tensor *tensor)
     if (!slot || !rp_replay_slot_takes_tensor(slot)) {
         return rp_replay_no_such_slot(replay, name, "input or state");
     }
-    rp_tensor_type type;
+    rp_tensor_type type = {0};
     RP_TRY(check_bindable(replay, slot, tensor, &type));
     rp_replay_attach(replay, slot, rp_tensor_retain(tensor), &type);
     return RP_OK;
@@ -192,7 +192,7 @@ static rp_status check_shareable(rp_replay *replay, rp_replay *source) {
         const rp_replay_slot *slot = &replay->slots[RP_SLOT_STATE][index];
         rp_replay_slot *shared = namesake(source, slot);
         if (shared) {
-            rp_tensor_type type;
+            rp_tensor_type type = {0};
             RP_TRY(rp_status_prefix(rp_replay_require_tensor(source, shared),
                                     "the replay to share state with"));
             RP_TRY(check_bindable(replay, slot, shared->tensor, &type));

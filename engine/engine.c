@@ -74,10 +74,13 @@ rp_status rp_engine_open(const char *name, const rp_device_options *options,
     if (!kind) {
         return missing_device(name);
     }
+    rp_engine *engine = malloc(sizeof *engine);
+    if (!engine) {
+        return rp_out_of_memory();
+    }
     rp_cache *cache = rp_cache_open(whole.cache, RP_CACHE_DEFAULT_LIMIT);
     rp_backend *backend = NULL;
-    rp_engine *engine = malloc(sizeof *engine);
-    rp_status status = engine ? kind->open(&whole, cache, &backend) : rp_out_of_memory();
+    rp_status status = kind->open(&whole, cache, &backend);
     if (status) {
         rp_cache_close(cache);
         free(engine);

@@ -149,21 +149,26 @@ void rp_program_table_give_back(rp_program_table *table, rp_shared_program *prog
     }
 }
 
-rp_status rp_program_table_recall_graph(rp_program_table *table, rp_graph_id id,
-                                        rp_graph **out_graph) {
+static rp_status load_graph(rp_cache *cache, rp_graph_id id, rp_graph **out_graph) {
     rp_writer stored = {0};
-    rp_graph *graph = NULL;
-    rp_status status = rp_cache_get(table->cache, RP_CACHE_GRAPH, cache_key_of(id), &stored)
-                           ? rp_graph_decode(stored.data, stored.size, &graph)
-                           : rp_fail(RP_NOT_FOUND, "it is neither registered nor in the cache");
-    rp_writer_release(&stored);
-    if (!status && memcmp(&graph->id, &id, sizeof id) != 0) {
-        rp_graph_release(graph);
-        status = rp_fail(RP_CORRUPT, "the cache has another graph under its id");
+    if (!rp_cache_get(cache, RP_CACHE_GRAPH, cache_key_of(id), &stored)) {
+        rp_writer_release(&stored);
+        return rp_fail(RP_NOT_FOUND, "it is neither registered nor in the cache");
     }
-    if (status) {
-        return rp_status_prefix(status, "graph %s", rp_graph_id_format(id).text);
+    rp_graph *graph = NULL;
+    rp_status status = rp_graph_decode(stored.data, stored.size, &graph);
+    rp_writer_release(&stored);
+    RP_TRY(status);
+    if (memcmp(&graph->id, &id, sizeof id) != 0) {
+        rp_graph_release(graph);
+        return rp_fail(RP_CORRUPT, "the cache has another graph under its id");
     }
     *out_graph = graph;
     return RP_OK;
+}
+
+rp_status rp_program_table_recall_graph(rp_program_table *table, rp_graph_id id,
+                                        rp_graph **out_graph) {
+    return rp_status_prefix(load_graph(table->cache, id, out_graph), "graph %s",
+                            rp_graph_id_format(id).text);
 }

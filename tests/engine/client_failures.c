@@ -127,17 +127,17 @@ DEVICE_TEST(client_failures, impossible_types_claim_the_tensor_and_the_device_go
     rp_client *client = rp_device_client(device);
     const int64_t big = INT64_C(1) << 40;
     const struct {
-        rp_dtype dtype;
         rp_shape shape;
+        rp_dtype dtype;
         rp_code code;
         const char *text;
     } cases[] = {
-        {0, {0, {0}}, RP_INVALID_ARGUMENT, "0 is not a dtype"},
-        {200, {0, {0}}, RP_INVALID_ARGUMENT, "200 is not a dtype"},
-        {RP_F32, {9, {0}}, RP_INVALID_ARGUMENT, "rank 9"},
-        {RP_F32, {1, {-1}}, RP_INVALID_ARGUMENT, "negative"},
-        {RP_F32, {2, {big, big}}, RP_LIMIT_EXCEEDED, "2^48"},
-        {RP_F32, {3, {0, big, big}}, RP_LIMIT_EXCEEDED, "2^48"},
+        {{0, {0}}, 0, RP_INVALID_ARGUMENT, "0 is not a dtype"},
+        {{0, {0}}, 200, RP_INVALID_ARGUMENT, "200 is not a dtype"},
+        {{9, {0}}, RP_F32, RP_INVALID_ARGUMENT, "rank 9"},
+        {{1, {-1}}, RP_F32, RP_INVALID_ARGUMENT, "negative"},
+        {{2, {big, big}}, RP_F32, RP_LIMIT_EXCEEDED, "2^48"},
+        {{3, {0, big, big}}, RP_F32, RP_LIMIT_EXCEEDED, "2^48"},
     };
     for (size_t index = 0; index < RP_COUNT_OF(cases); index++) {
         CHECK_OK(CALL(client, fill, 1, cases[index].dtype, &cases[index].shape, 0));
