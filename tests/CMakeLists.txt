@@ -25,3 +25,5 @@ foreach(folder base graph cache compiler engine server capture tools)
     set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
   endif()
 endforeach()
+
+add_subdirectory(fuzz)
