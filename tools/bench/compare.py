@@ -1,0 +1,207 @@
+"""Times Reprise beside its peers, from the same weights and data, in alternating rounds."""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from case import MATMULS, OPTIMIZERS, WORKLOADS
+from processes import Process, ProcessError, peer_environment, reprise_environment
+
+HERE = Path(__file__).resolve().parent
+
+# Each peer's workloads.
+PEERS = {
+    "jax": WORKLOADS,
+    "eager": WORKLOADS,
+    "compile": [name for name in WORKLOADS if name not in MATMULS],
+    "compile-step": list(OPTIMIZERS),
+    "openblas": MATMULS,
+    "onednn": MATMULS,
+}
+START_UP_WORKLOADS = ["mlp", "gpt"]
+START_UP_PEERS = ["jax", "compile"]
+WARM_STARTS = 3
+PARTS = ["steps", "start-up", "lengths"]
+
+Results = dict[str, Any]
+
+
+class Comparison:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options = options
+        self.folder = folder
+        self.caches = folder / "caches"
+
+    def reprise(self, workload: str, caches: Path, *arguments: str) -> Process:
+        """Runs to its end."""
+        command = [self.options.program, workload, "--json", "--device", self.options.device]
+        command += ["--threads", str(self.options.threads), *arguments]
+        with Process(command, reprise_environment(caches)) as process:
+            return process
+
+    def peer(self, name: str, workload: str, caches: Path) -> Process:
+        data = self.folder / workload
+        if not data.exists():
+            self.reprise(workload, self.caches, "--first-step", "--export", str(data))
+        command = [sys.executable, str(HERE / "peer.py"), name, workload, str(data)]
+        return Process(command, peer_environment(name, self.options.threads, caches))
+
+    def peers_of(self, workload: str) -> list[str]:
+        return [name for name in self.options.peers if workload in PEERS[name]]
+
+    def steps(self, workload: str) -> Results:
+        duration = str(self.options.duration)
+        with ExitStack() as stack:
+            peers = {}
+            for name in self.peers_of(workload):
+                note(f"{workload}: starting {name}")
+                peers[name] = stack.enter_context(self.peer(name, workload, self.caches))
+                peers[name].ask("check")
+            rounds: dict[str, list[float]] = {name: [] for name in ["reprise", *peers]}
+            for number in range(self.options.rounds):
+                note(f"{workload}: round {number + 1}")
+                for name in reversed(rounds) if number % 2 else rounds:
+                    if name in peers:
+                        report = peers[name].ask(f"time {duration}")
+                    else:
+                        report = self.reprise(workload, self.caches, "--duration", duration).report
+                    rounds[name].append(report["median_step_ms"])
+        ours = statistics.median(rounds["reprise"])
+        return {
+            name: {
+                "median_step_ms": statistics.median(times),
+                "rounds_ms": times,
+                "ratio": statistics.median(times) / ours,
+                "version": peers[name].report["version"] if name in peers else "",
+            }
+            for name, times in rounds.items()
+        }
+
+    def start_once(self, name: str, workload: str, caches: Path) -> Process:
+        if name == "reprise":
+            return self.reprise(workload, caches, "--first-step")
+        with self.peer(name, workload, caches) as process:
+            return process
+
+    def start_up(self, workload: str) -> Results:
+        results = {}
+        for name in ["reprise", *(p for p in self.peers_of(workload) if p in START_UP_PEERS)]:
+            note(f"{workload}: start-up of {name}")
+            caches = self.folder / f"caches-{name}-{workload}"
+            cold, *warm = [self.start_once(name, workload, caches) for _ in range(1 + WARM_STARTS)]
+            results[name] = {
+                "cold_ms": cold.start_up_ms,
+                "warm_ms": statistics.median(run.start_up_ms for run in warm),
+                "warm_peak_memory_bytes": max(run.report["peak_memory_bytes"] for run in warm),
+            }
+        return results
+
+
+def note(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{text}\033[K", end="", file=sys.stderr, flush=True)
+
+
+def describe_step(name: str, result: Results) -> str:
+    times = result["rounds_ms"]
+    spread = f"({min(times):.4g} to {max(times):.4g})"
+    return (
+        f"{name:<13}{result['median_step_ms']:>10.4g} ms  {spread:<24}{result['ratio']:>7.2f}x"
+        f"  {result['version']}"
+    )
+
+
+def describe_start_up(name: str, result: Results) -> str:
+    return (
+        f"{name:<13}{result['cold_ms']:>9.0f} ms cold{result['warm_ms']:>9.0f} ms warm"
+        f"{result['warm_peak_memory_bytes'] / 2**20:>7.0f} MiB at most, warm"
+    )
+
+
+def cpu_name() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def run(options: argparse.Namespace, folder: Path) -> None:
+    def show(heading: str, lines: list[str]) -> None:
+        note("")
+        if not options.json:
+            print(heading, *(line.rstrip() for line in lines), sep="\n  ", flush=True)
+
+    comparison = Comparison(options, folder)
+    results: Results = {"cpu": cpu_name(), "threads": options.threads, "steps": {}, "start_up": {}}
+    show(
+        f"{results['cpu']}, {options.threads} threads, load average {os.getloadavg()[0]:.1f}",
+        [f"Medians of {options.rounds} rounds. A ratio above 1 means that Reprise is faster."],
+    )
+    if "steps" in options.parts:
+        for workload in options.workloads or WORKLOADS:
+            found = results["steps"][workload] = comparison.steps(workload)
+            show(workload, [describe_step(*item) for item in found.items()])
+    if "start-up" in options.parts:
+        for workload in options.workloads or START_UP_WORKLOADS:
+            found = results["start_up"][workload] = comparison.start_up(workload)
+            heading = f"{workload}, from process start to first step"
+            show(heading, [describe_start_up(*item) for item in found.items()])
+    if "lengths" in options.parts:
+        note("lengths")
+        found = results["lengths"] = comparison.reprise("lengths", comparison.caches).report
+        line = f"{found['plans_built']} plans, {found['ratio']:.2f}x the time of specialised code"
+        show(f"{found['lengths']} lengths through one attention graph", [line])
+    if options.json:
+        print(json.dumps(results))
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tools/dev bench",
+        description=__doc__,
+        epilog="example: tools/dev bench mlp softmax --peers jax compile",
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)} (all)")
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="(all)")
+    add("--parts", nargs="+", choices=PARTS, help="(all; steps if workloads are named)")
+    add("--rounds", type=int, default=5, help="(5)")
+    add("--duration", type=int, default=500, metavar="MS", help="of each measurement (500)")
+    add("--threads", type=int, default=2, help="also the CPUs that everything is kept on (2)")
+    add("--device", default="cpu", help="Reprise's device (cpu)")
+    add("--program", default=str(HERE.parent.parent / "build/bin/reprise-bench"))
+    add("--json", action="store_true", help="print the results as JSON")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {', '.join(sorted(unknown))}")
+    if min(options.rounds, options.duration, options.threads) < 1:
+        parser.error("--rounds, --duration and --threads are at least 1")
+    if options.threads > len(os.sched_getaffinity(0)):
+        parser.error(f"--threads is above the {len(os.sched_getaffinity(0))} CPUs here")
+    options.parts = options.parts or (["steps"] if options.workloads else PARTS)
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    # XLA has no setting for its threads: it starts one for each CPU that it may use.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    try:
+        with tempfile.TemporaryDirectory(prefix="reprise-bench-") as folder:
+            run(options, Path(folder))
+    except (ProcessError, OSError) as error:
+        note("")
+        print(f"tools/dev bench: error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,195 @@
+"""The workloads in PyTorch, with fused optimizers and images with their channels last."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from case import BETA1, BETA2, EPSILON, HEADS, LAYERS, MOMENTUM, WEIGHT_DECAY, Array, Case, Peer
+from torch.nn import functional
+
+Tensor = Any
+Weights = Iterator[Tensor]
+
+
+def dense(p: Weights, x: Tensor) -> Tensor:
+    return functional.linear(x, next(p), next(p))
+
+
+def norm(p: Weights, x: Tensor) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:], next(p), next(p), 1e-5)
+
+
+def gelu(x: Tensor) -> Tensor:
+    return functional.gelu(x, approximate="tanh")
+
+
+def tiny(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    for _ in range(2):
+        x = dense(p, x).tanh()
+    return functional.mse_loss(dense(p, x), y)
+
+
+def mlp(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    for _ in range(2):
+        x = dense(p, x).relu()
+    return functional.cross_entropy(dense(p, x), y)
+
+
+def cnn(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    for _ in range(2):
+        x = functional.max_pool2d(functional.conv2d(x, next(p), next(p), padding=1).relu(), 2)
+    x = dense(p, x.flatten(1)).relu()
+    return functional.cross_entropy(dense(p, x), y)
+
+
+def gpt(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    x = functional.embedding(x, next(p)) + next(p)
+    for _ in range(LAYERS):
+        qkv = dense(p, norm(p, x)).chunk(3, dim=-1)
+        heads = [part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in qkv]
+        attended = functional.scaled_dot_product_attention(*heads, is_causal=True)
+        x = x + dense(p, attended.transpose(1, 2).flatten(2))
+        x = x + dense(p, gelu(dense(p, norm(p, x))))
+    return functional.cross_entropy(dense(p, norm(p, x)).flatten(0, 1), y.flatten())
+
+
+def lstm(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    from_input, from_hidden, bias = next(p), next(p), next(p)
+    hidden = cell = torch.zeros_like(y)
+    for row in x.unbind():
+        gates = functional.linear(row, from_input, bias) + functional.linear(hidden, from_hidden)
+        i, f, g, o = gates.chunk(4, dim=1)
+        cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+        hidden = o.sigmoid() * cell.tanh()
+    return functional.mse_loss(hidden, y)
+
+
+def library_lstm(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    """The same through the op behind nn.LSTM, which runs the whole sequence in oneDNN."""
+    weights = list(p)
+    start = torch.zeros_like(y[None])
+    weights.append(torch.zeros_like(weights[-1]))
+    _, hidden, _ = torch.lstm(x, (start, start), weights, True, 1, 0.0, True, False, False)
+    return functional.mse_loss(hidden[0], y)
+
+
+MODELS: dict[str, Any] = {
+    "tiny": tiny,
+    "mlp": mlp,
+    "cnn": cnn,
+    "gpt": gpt,
+    "lstm": lstm,
+    "chain": lambda _, x: gelu(1.5 * x + 0.25) * x.sigmoid() + x,
+    "softmax": lambda _, x: x.softmax(-1),
+    "layernorm": norm,
+    "matmul1024": lambda _, x, y: x @ y,
+    "matmul128": lambda _, x, y: x @ y,
+}
+
+
+def tensor(array: Array) -> Tensor:
+    layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
+    return torch.from_numpy(array).clone(memory_format=layout)
+
+
+def fused_optimizer(case: Case, parameters: list[Tensor]) -> Any:
+    if case.optimizer in ("sgd", "momentum"):
+        momentum = MOMENTUM if case.optimizer == "momentum" else 0
+        return torch.optim.SGD(parameters, case.learning_rate, momentum, fused=True)
+    kind = torch.optim.AdamW if case.optimizer == "adamw" else torch.optim.Adam
+    return kind(parameters, case.learning_rate, fused=True)
+
+
+def compile_checked(function: Callable[..., Tensor]) -> Any:
+    """Without libsleef, Inductor makes scalar code and does not say so."""
+    from torch._inductor import cpu_vec_isa
+
+    if not cpu_vec_isa.pick_vec_isa():
+        raise RuntimeError("Inductor found no vector ISA; is libsleef.so preloaded, and g++ here?")
+    return torch.compile(function, fullgraph=True, dynamic=False)
+
+
+def make_peer(
+    case: Case, parameters: list[Tensor], step: Callable[[], Tensor], forget: Callable[[], object]
+) -> Peer:
+    def reset() -> None:
+        for parameter, start in zip(parameters, case.parameters, strict=True):
+            parameter.detach().copy_(torch.from_numpy(start))
+        forget()
+
+    return Peer(f"PyTorch {torch.__version__}", step, lambda x: x.detach().numpy(), reset)
+
+
+def create(case: Case, compiled: bool) -> Peer:
+    """The usual loop: a forward pass, compiled or not, then backward() and the optimizer."""
+    model = library_lstm if case.workload == "lstm" and not compiled else MODELS[case.workload]
+    parameters = [tensor(p).requires_grad_(bool(case.optimizer)) for p in case.parameters]
+    inputs = [tensor(x) for x in case.inputs]
+
+    def plain() -> Tensor:
+        return model(iter(parameters), *inputs)
+
+    forward = compile_checked(plain) if compiled else plain
+    if not case.optimizer:
+        torch.set_grad_enabled(False)
+        return make_peer(case, parameters, forward, lambda: None)
+    optimizer = fused_optimizer(case, parameters)
+
+    def step() -> Tensor:
+        optimizer.zero_grad()
+        loss = forward()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return make_peer(case, parameters, step, optimizer.state.clear)
+
+
+def update(case: Case, p: Tensor, g: Tensor, m: Tensor, v: Tensor, t: Tensor) -> None:
+    rate = case.learning_rate
+    if case.optimizer == "sgd":
+        p.sub_(rate * g)
+    elif case.optimizer == "momentum":
+        p.sub_(rate * m.mul_(MOMENTUM).add_(g))
+    else:
+        m.mul_(BETA1).add_((1 - BETA1) * g)
+        v.mul_(BETA2).add_((1 - BETA2) * g * g)
+        kept = 1 - rate * WEIGHT_DECAY if case.optimizer == "adamw" else 1
+        size, scale = rate / (1 - BETA1**t), (1 - BETA2**t).rsqrt()
+        p.copy_(kept * p - size * m / (v.sqrt() * scale + EPSILON))
+
+
+def create_whole(case: Case) -> Peer:
+    """Forward, backward and update in one compiled graph."""
+    model = MODELS[case.workload]
+    parameters = [tensor(p) for p in case.parameters]
+    inputs = [tensor(x) for x in case.inputs]
+    means = [torch.zeros_like(p) for p in parameters]
+    variances = [torch.zeros_like(p) for p in parameters]
+    count = torch.zeros(())
+
+    def step() -> Tensor:
+        gradients, loss = torch.func.grad_and_value(lambda p: model(iter(p), *inputs))(parameters)
+        count.add_(1)
+        for p, g, m, v in zip(parameters, gradients, means, variances, strict=True):
+            update(case, p, g, m, v, count)
+        return loss
+
+    def forget() -> None:
+        for remembered in (*means, *variances, count):
+            remembered.zero_()
+
+    return make_peer(case, parameters, compile_checked(step), forget)
+
+
+def create_onednn(case: Case) -> Peer:
+    """A matmul in PyTorch's oneDNN, given its right operand in the layout that it prefers.
+
+    conda-forge's own oneDNN, as JAX needs it, has no threads.
+    """
+    x, y = (tensor(x) for x in case.inputs)
+    weight = y.T.contiguous()
+    linear = torch.ops.mkldnn._linear_pointwise.default
+    peer = make_peer(case, [], lambda: linear(x, weight, None, "none", [], ""), lambda: None)
+    peer.version = f"oneDNN of {peer.version}"
+    return peer
