@@ -4,6 +4,7 @@ pip install numpy safetensors ml_dtypes && python make.py
 """
 
 from pathlib import Path
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -29,7 +30,9 @@ DTYPES = {
 def main() -> None:
     folder = Path(__file__).parent
     block = np.arange(24).reshape(2, 3, 4)
-    tensors = {name: np.arange(6).reshape(2, 3).astype(dtype) for name, dtype in DTYPES.items()}
+    tensors: dict[str, Any] = {
+        name: np.arange(6).reshape(2, 3).astype(dtype) for name, dtype in DTYPES.items()
+    }
     tensors["scalar"] = np.array(-2.5, np.float32)
     tensors["empty"] = np.zeros((2, 0), np.int32)
     save_file(tensors, folder / "all.safetensors", metadata={"note": 'a "café"'})
