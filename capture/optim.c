@@ -46,11 +46,11 @@ static rp_tensor *checked_gradient(const step *call, size_t index) {
                           index, RP_TYPE_OF(parameter));
     }
     if (rp_state_latest(parameter) != parameter) {
-        return rp_mistake(parameter->capture, call->function, "state '%s' already has an update",
+        return rp_mistake(parameter->capture, call->function, "state \"%s\" has an update already",
                           name);
     }
     char role[96];
-    snprintf(role, sizeof role, "the gradient of '%.64s'", name);
+    snprintf(role, sizeof role, "the gradient of \"%.64s\"", name);
     rp_tensor *gradient = call->gradients[index];
     rp_dtype wide = rp_wide_dtype(parameter->dtype);
     rp_dtype dtype = gradient->dtype == wide ? wide : parameter->dtype;
@@ -187,6 +187,7 @@ static rp_tensor *apply(step call) {
 
 static rp_tensor *minimize(rp_tensor *loss, step call) {
     RP_RETURN_FAILED(rp_check_list(call.function, loss, call.parameters, call.count));
+    RP_RETURN_FAILED(rp_check_list(call.function, loss, &call.learning_rate, 1));
     rp_tensor **gradients = calloc(call.count + 1, sizeof(rp_tensor *));
     if (!gradients) {
         return rp_capture_fail(loss->capture, call.function, rp_out_of_memory());

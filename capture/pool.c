@@ -121,12 +121,15 @@ static windows windows_of(rp_tensor *x, const pooling *pool, double padding, dou
         x = rp_flatten(x, 0, -count - 1);
     }
     int first = (int)rp_max_i64(x->shape.rank - count, 0);
+    /* All padding comes first, so that a corner beyond it on any axis counts as overhang. */
+    for (int i = 0; i < count; i++) {
+        x = rp_pad(x, first + i, pool->options.padding[i], pool->options.padding[i], padding);
+    }
     unsigned mask = 0;
     for (int i = 0; i < count; i++) {
         int axis = first + (pool->tiles ? 2 * i : i);
         rp_dim size = pool->window.extents[i];
         rp_dim places = pool->counts.extents[i];
-        x = rp_pad(x, axis, pool->options.padding[i], pool->options.padding[i], padding);
         x = rp_pad(x, axis, 0, overhang_of(capture, pool, i), overhang);
         if (pool->tiles) {
             x = rp_narrow(x, axis, 0, rp_dim_mul(capture, places, size));

@@ -27,3 +27,17 @@ foreach(folder base graph cache compiler engine server capture tools)
 endforeach()
 
 add_subdirectory(fuzz)
+
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_executable(test-headers capture/headers.cc)
+  target_link_libraries(test-headers PRIVATE reprise)
+  target_compile_options(test-headers PRIVATE -Wpedantic)
+  set_target_properties(test-headers PROPERTIES CXX_STANDARD 11
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME headers COMMAND test-headers)
+else()
+  message(STATUS "No C++ compiler: the public headers are not tested as C++")
+endif()

@@ -71,6 +71,9 @@ OP_CASE(spatial_ops, avg_pool, rp_avg_pool(a, RP_SHAPE(2, 2), NULL),
 OP_CASE(spatial_ops, avg_pool_counts_padding,
         rp_avg_pool(a, RP_SHAPE(3), POOL(.stride = {2}, .padding = {1}, .ceil_mode = true)),
         F32(RP_SHAPE(1, 4), -0.666667, -0.317708, -0.109375, 0.523438), {VARIED(1, N(6))});
+OP_CASE(spatial_ops, avg_pool_counts_no_corner_beyond_the_padding,
+        rp_avg_pool(a, RP_SHAPE(2, 2), POOL(.padding = {0, 1}, .ceil_mode = true)),
+        F32(RP_SHAPE(1, 2, 2), -0.210938, -0.421875, -0.0546875, 0.523438), {VARIED(1, N(3), 2)});
 OP_CASE(spatial_ops, avg_pool_without_padding,
         rp_avg_pool(a, RP_SHAPE(3, 2),
                     POOL(.stride = {2, 1}, .padding = {1, 1}, .exclude_padding = true)),
