@@ -116,7 +116,8 @@ rp_tensor *rp_where(rp_tensor *condition, rp_tensor *if_true, rp_tensor *if_fals
 
 rp_tensor *rp_masked_fill(rp_tensor *x, rp_tensor *mask, double value) {
     RP_OPERANDS(x, mask);
-    return rp_where(rp_expand(mask, x->shape), rp_constant_like(x, value), x);
+    mask = rp_expand(mask, x->shape);
+    return rp_where(mask, rp_constant_like(x, value), x);
 }
 
 rp_tensor *rp_keep_where(rp_tensor *condition, rp_tensor *x) {
@@ -245,26 +246,31 @@ rp_tensor *rp_round(rp_tensor *x) {
 }
 
 /* Selecting, where max and min would split the gradient, gives all of it to an `x` on the bound. */
+static rp_tensor *within_or(rp_tensor *x, rp_tensor *within, rp_tensor *bound) {
+    return rp_where(rp_logical_or(within, rp_isnan(x)), x, bound);
+}
+
 rp_tensor *rp_clamp(rp_tensor *x, rp_tensor *low, rp_tensor *high) {
     RP_OPERANDS(x, low ? low : x, high ? high : x);
     if (low) {
-        x = rp_where(rp_logical_or(rp_ge(x, low), rp_isnan(x)), x, low);
+        x = within_or(x, rp_ge(x, low), low);
     }
     if (high) {
-        x = rp_where(rp_logical_or(rp_le(x, high), rp_isnan(x)), x, high);
+        x = within_or(x, rp_le(x, high), high);
     }
     return x;
 }
 
 rp_tensor *rp_clamp_scalar(rp_tensor *x, double low, double high) {
     RP_OPERANDS(x);
-    return rp_clamp(x, low == -INFINITY ? NULL : rp_constant_like(x, low),
-                    high == INFINITY ? NULL : rp_constant_like(x, high));
+    rp_tensor *least = low == -INFINITY ? NULL : rp_constant_like(x, low);
+    return rp_clamp(x, least, high == INFINITY ? NULL : rp_constant_like(x, high));
 }
 
 /* Whether truncating division, which left `remainder`, rounded up. */
 static rp_tensor *rounded_up(rp_tensor *remainder, rp_tensor *divisor) {
-    rp_tensor *signs_differ = rp_ne(rp_is_negative(remainder), rp_is_negative(divisor));
+    rp_tensor *negative = rp_is_negative(remainder);
+    rp_tensor *signs_differ = rp_ne(negative, rp_is_negative(divisor));
     return rp_logical_and(remainder, signs_differ);
 }
 
@@ -274,7 +280,8 @@ rp_tensor *rp_remainder(rp_tensor *a, rp_tensor *b) {
         return elementwise(RP_OP_FLOOR_MOD, RP_TENSORS(a, b));
     }
     rp_tensor *remainder = rp_fmod(a, b);
-    return rp_where(rounded_up(remainder, b), rp_add(remainder, b), remainder);
+    rp_tensor *wrong_sign = rounded_up(remainder, b);
+    return rp_where(wrong_sign, rp_add(remainder, b), remainder);
 }
 
 /* floor(a / b) would be 1 too large where the quotient rounds up to an integer, as in 1 / 0.1. */
@@ -290,7 +297,8 @@ rp_tensor *rp_floor_divide(rp_tensor *a, rp_tensor *b) {
     rp_tensor *whole = rp_round(rp_div(rp_sub(a, remainder), b));
     whole = rp_sub(whole, rp_cast(rounded_up(remainder, b), whole->dtype));
     rp_tensor *quotient = rp_div(a, b);
-    whole = rp_where(rp_is_zero(whole), rp_times(quotient, 0), whole);
+    rp_tensor *signed_zero = rp_times(quotient, 0);
+    whole = rp_where(rp_is_zero(whole), signed_zero, whole);
     return rp_detach(rp_cast(rp_where(rp_is_zero(b), quotient, whole), dtype));
 }
 
@@ -306,14 +314,20 @@ rp_tensor *rp_isnan(rp_tensor *x) {
 
 rp_tensor *rp_isinf(rp_tensor *x) {
     RP_OPERANDS(x);
-    return rp_dtype_is_float(x->dtype) ? rp_eq(rp_abs(x), rp_constant_like(x, INFINITY))
-                                       : rp_zeros(x->capture, RP_BOOL, x->shape);
+    if (!rp_dtype_is_float(x->dtype)) {
+        return rp_zeros(x->capture, RP_BOOL, x->shape);
+    }
+    rp_tensor *magnitude = rp_abs(x);
+    return rp_eq(magnitude, rp_constant_like(x, INFINITY));
 }
 
 rp_tensor *rp_isfinite(rp_tensor *x) {
     RP_OPERANDS(x);
-    return rp_dtype_is_float(x->dtype) ? rp_lt(rp_abs(x), rp_constant_like(x, INFINITY))
-                                       : rp_ones(x->capture, RP_BOOL, x->shape);
+    if (!rp_dtype_is_float(x->dtype)) {
+        return rp_ones(x->capture, RP_BOOL, x->shape);
+    }
+    rp_tensor *magnitude = rp_abs(x);
+    return rp_lt(magnitude, rp_constant_like(x, INFINITY));
 }
 
 rp_tensor *rp_logical_not(rp_tensor *x) {

@@ -2,7 +2,10 @@
  * nothing of how it is kept.
  *
  * Like the public ops, these take failed tensors and then give failed tensors, so an op checks its
- * arguments and runs straight on. It must only bear in mind that a failed tensor has rank 0. */
+ * arguments and runs straight on. It must only bear in mind that a failed tensor has rank 0.
+ *
+ * At most one argument of a call may record anything: C leaves their order open, and the GraphId
+ * must not depend on the compiler that built the library. */
 #ifndef RP_CAPTURE_RECORD_H
 #define RP_CAPTURE_RECORD_H
 

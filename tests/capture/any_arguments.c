@@ -13,7 +13,7 @@ static rp_capture *capture;
 static rp_dim dims[2];
 static rp_tensor *tensors[8];
 static int declared;
-static bool uses_dims;
+static bool unusual; /* an argument is a dim or an extreme number */
 static unsigned short seed[3] = {1, 2, 3};
 static rp_shape usual_shape; /* operands often share it, so that more calls get past the checks */
 
@@ -25,15 +25,18 @@ static int below(size_t count) {
     ((type[]){__VA_ARGS__}[below(sizeof((type[]){__VA_ARGS__}) / sizeof(type))])
 
 static int64_t integer(void) {
-    return below(12) ? ONE_OF(int64_t, 0, 1, 1, 2, 2, 3)
-                     : ONE_OF(int64_t, -1, -3, INT32_MAX, 1LL << 48, INT64_MAX, INT64_MIN);
+    if (below(12)) {
+        return ONE_OF(int64_t, 0, 1, 1, 2, 2, 3);
+    }
+    unusual = true;
+    return ONE_OF(int64_t, -1, -3, INT32_MAX, 1LL << 48, INT64_MAX, INT64_MIN);
 }
 
 static rp_dim dim(void) {
     if (below(4)) {
         return integer();
     }
-    uses_dims = true;
+    unusual = true;
     return dims[below(2)];
 }
 
@@ -143,7 +146,7 @@ static bool try_once(rp_tensor *(*call)(void)) {
     capture = rp_capture_begin();
     dims[0] = rp_capture_dim(capture, "m");
     dims[1] = rp_capture_dim(capture, "n");
-    uses_dims = false;
+    unusual = false;
     usual_shape = shape();
     declared = 0;
     rp_tensor *y = call();
@@ -160,8 +163,8 @@ static bool try_once(rp_tensor *(*call)(void)) {
     rp_graph *graph = NULL;
     rp_status status = rp_capture_end(capture, &graph);
     rp_code code = rp_status_code(status);
-    /* A gradient may be the first to see that no binding of the dims can satisfy the op. */
-    bool may_be_refused = !type || uses_dims;
+    /* A gradient may be the first to exceed a limit, or to see that no binding satisfies the op. */
+    bool may_be_refused = !type || unusual;
     bool expected = code == RP_CODE_OK ? type != 0
                                        : code == RP_LIMIT_EXCEEDED ||
                                              (code == RP_INVALID_ARGUMENT && may_be_refused);
