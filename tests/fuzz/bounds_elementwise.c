@@ -26,7 +26,8 @@ static bool is_smooth(rp_op op, interval a, interval b) {
     case RP_OP_COS:
         return a.high - a.low < 1 && (sin(a.low) * sin(a.high) > 0 || a.low * a.high <= 0);
     case RP_OP_POW:
-        return is_point(b) || a.low > 0;
+        /* pow(1, NaN) is 1. */
+        return !isnan(b.low) && (is_point(b) || a.low > 0);
     case RP_OP_EQUAL:
     case RP_OP_NOT_EQUAL:
         return !(a.high >= b.low && b.high >= a.low);

@@ -90,3 +90,10 @@ Test(fuzz_bounds, dividing_by_a_zero_of_either_sign_gives_either_infinity) {
     predict(ir_op(the.ir, RP_OP_DIV, LIST(one, zero), LIST()));
     cr_assert(admits(0, INFINITY) && admits(0, -INFINITY) && !admits(0, NAN));
 }
+
+Test(fuzz_bounds, a_base_that_may_be_one_may_swallow_a_nan_exponent) {
+    rp_value base = map(RP_OP_EXP, BEGIN(0));
+    rp_value exponent = ir_broadcast_like(the.ir, ir_constant(the.ir, RP_F32, NAN), base);
+    predict(ir_op(the.ir, RP_OP_POW, LIST(base, exponent), LIST()));
+    cr_assert(admits(0, 1) && admits(0, NAN));
+}
