@@ -49,58 +49,60 @@ static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count
     return rp_record(op, expanded, count, RP_NO_ATTRIBUTES);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names. */
 #define UNARY(name, op)                                                                            \
-    rp_tensor *rp_##name(rp_tensor *x) {                                                           \
+    rp_tensor *name(rp_tensor *x) {                                                                \
         return rp_record(RP_OP_##op, &x, 1, RP_NO_ATTRIBUTES);                                     \
     }
 
-UNARY(detach, COPY)
-UNARY(neg, NEG)
-UNARY(abs, ABS)
-UNARY(bitwise_not, NOT)
-UNARY(sqrt, SQRT)
-UNARY(exp, EXP)
-UNARY(expm1, EXPM1)
-UNARY(log, LOG)
-UNARY(log1p, LOG1P)
-UNARY(erf, ERF)
-UNARY(sigmoid, SIGMOID)
-UNARY(sin, SIN)
-UNARY(cos, COS)
-UNARY(tan, TAN)
-UNARY(asin, ASIN)
-UNARY(acos, ACOS)
-UNARY(atan, ATAN)
-UNARY(sinh, SINH)
-UNARY(cosh, COSH)
-UNARY(tanh, TANH)
-UNARY(asinh, ASINH)
-UNARY(acosh, ACOSH)
-UNARY(atanh, ATANH)
+UNARY(rp_detach, COPY)
+UNARY(rp_neg, NEG)
+UNARY(rp_abs, ABS)
+UNARY(rp_bitwise_not, NOT)
+UNARY(rp_sqrt, SQRT)
+UNARY(rp_exp, EXP)
+UNARY(rp_expm1, EXPM1)
+UNARY(rp_log, LOG)
+UNARY(rp_log1p, LOG1P)
+UNARY(rp_erf, ERF)
+UNARY(rp_sigmoid, SIGMOID)
+UNARY(rp_sin, SIN)
+UNARY(rp_cos, COS)
+UNARY(rp_tan, TAN)
+UNARY(rp_asin, ASIN)
+UNARY(rp_acos, ACOS)
+UNARY(rp_atan, ATAN)
+UNARY(rp_sinh, SINH)
+UNARY(rp_cosh, COSH)
+UNARY(rp_tanh, TANH)
+UNARY(rp_asinh, ASINH)
+UNARY(rp_acosh, ACOSH)
+UNARY(rp_atanh, ATANH)
 
 #define BINARY(name, op, first, second)                                                            \
-    rp_tensor *rp_##name(rp_tensor *first, rp_tensor *second) {                                    \
+    rp_tensor *name(rp_tensor *first, rp_tensor *second) {                                         \
         return elementwise(RP_OP_##op, RP_TENSORS(first, second));                                 \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-BINARY(add, ADD, a, b)
-BINARY(sub, SUB, a, b)
-BINARY(mul, MUL, a, b)
-BINARY(div, DIV, a, b)
-BINARY(fmod, TRUNC_MOD, a, b)
-BINARY(pow, POW, base, exponent)
-BINARY(atan2, ATAN2, y, x)
-BINARY(maximum, MAX, a, b)
-BINARY(minimum, MIN, a, b)
-BINARY(eq, EQUAL, a, b)
-BINARY(ne, NOT_EQUAL, a, b)
-BINARY(lt, LESS, a, b)
-BINARY(le, LESS_EQUAL, a, b)
-BINARY(bitwise_and, AND, a, b)
-BINARY(bitwise_or, OR, a, b)
-BINARY(bitwise_xor, XOR, a, b)
-BINARY(bitwise_left_shift, SHIFT_LEFT, x, count)
-BINARY(bitwise_right_shift, SHIFT_RIGHT, x, count)
+BINARY(rp_add, ADD, a, b)
+BINARY(rp_sub, SUB, a, b)
+BINARY(rp_mul, MUL, a, b)
+BINARY(rp_div, DIV, a, b)
+BINARY(rp_fmod, TRUNC_MOD, a, b)
+BINARY(rp_pow, POW, base, exponent)
+BINARY(rp_atan2, ATAN2, y, x)
+BINARY(rp_maximum, MAX, a, b)
+BINARY(rp_minimum, MIN, a, b)
+BINARY(rp_eq, EQUAL, a, b)
+BINARY(rp_ne, NOT_EQUAL, a, b)
+BINARY(rp_lt, LESS, a, b)
+BINARY(rp_le, LESS_EQUAL, a, b)
+BINARY(rp_bitwise_and, AND, a, b)
+BINARY(rp_bitwise_or, OR, a, b)
+BINARY(rp_bitwise_xor, XOR, a, b)
+BINARY(rp_bitwise_left_shift, SHIFT_LEFT, x, count)
+BINARY(rp_bitwise_right_shift, SHIFT_RIGHT, x, count)
 
 rp_tensor *rp_gt(rp_tensor *a, rp_tensor *b) {
     return rp_lt(b, a);

@@ -147,7 +147,7 @@ rp_tensor *rp_batch_norm(rp_tensor *x, rp_tensor *running_mean, rp_tensor *runni
     RP_EXPECT(x->capture, count != 0 && count != 1,
               "training needs two values in each channel, and the input is %s", RP_TYPE_OF(x));
     normalized norm = normalize(rp_widen(x), mask, true, epsilon);
-    if (tracked) {
+    if (running_mean && running_var) {
         RP_EXPECT(x->capture, rp_state_name(running_mean) && rp_state_name(running_var),
                   "in training, the running statistics must be state");
         track(of, &norm, running_mean, running_var, momentum);
