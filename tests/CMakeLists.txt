@@ -26,6 +26,8 @@ foreach(folder base graph cache compiler engine server capture tools)
   endif()
 endforeach()
 
+add_dependencies(test-tools programs)
+
 add_subdirectory(fuzz)
 
 include(CheckLanguage)

@@ -111,6 +111,9 @@ static rp_status inspect(const inspect_options *options, inspection *work) {
         const char *text_key = options->dot ? "dot" : "explanation";
         return print_json(describe_graph(work->graph, text_key, work->text));
     }
+    if (!options->dot) {
+        printf("graph %s\n", rp_graph_id_format(rp_graph_get_id(work->graph)).text);
+    }
     fputs(work->text, stdout);
     return RP_OK;
 }
