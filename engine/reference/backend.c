@@ -86,6 +86,7 @@ static rp_status step(const rp_program *program, const rp_run *run, rp_value val
 }
 
 static void copy_out(void *destination, const rp_outcome *value) {
+    assert(value->results[0].data);
     memcpy(destination, value->results[0].data, rp_array_bytes(&value->results[0]));
 }
 

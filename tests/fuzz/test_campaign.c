@@ -149,7 +149,7 @@ Test(fuzz_campaign, a_result_that_depends_on_the_threads_is_caught) {
 
 static rp_status run_writing_too_much(rp_instance *instance, const rp_run *run) {
     rp_array output = first_slot(run, RP_SLOT_OUTPUT);
-    if (bytes_of(&output) % RP_TENSOR_ALIGNMENT != 0) {
+    if (output.data && bytes_of(&output) % RP_TENSOR_ALIGNMENT != 0) {
         ((char *)output.data)[bytes_of(&output)] = 0;
     }
     return honest->run(instance, run);
@@ -191,7 +191,8 @@ Test(fuzz_campaign, a_fault_that_is_not_reported_is_caught) {
 static void report_and_touch_state(void *context, rp_fault fault) {
     const rp_run *run = context;
     rp_array state = first_slot(run, RP_SLOT_STATE);
-    if (bytes_of(&state) > 0 && latest->slots[RP_SLOT_STATE].items[0].update != RP_NONE) {
+    if (state.data && bytes_of(&state) > 0 &&
+        latest->slots[RP_SLOT_STATE].items[0].update != RP_NONE) {
         ++*(uint8_t *)state.data;
     }
     run->report(run->context, fault);
