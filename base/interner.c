@@ -20,6 +20,10 @@ static struct rp_interned *probe(const rp_interner *interner, const struct rp_in
     }
 }
 
+static struct rp_interned entry_for(const void *key, size_t size, uint32_t number) {
+    return (struct rp_interned){key, size, (uint32_t)XXH3_64bits(key, size), number};
+}
+
 static void grow(rp_arena *arena, rp_interner *interner) {
     rp_interner old = *interner;
     uint32_t capacity = old.capacity ? 2 * old.capacity : 16;
@@ -36,7 +40,7 @@ uint32_t rp_interner_find(const rp_interner *interner, const void *key, size_t s
     if (interner->count == 0) {
         return RP_NONE;
     }
-    struct rp_interned wanted = {key, size, (uint32_t)XXH3_64bits(key, size), 0};
+    struct rp_interned wanted = entry_for(key, size, 0);
     const struct rp_interned *entry = probe(interner, &wanted);
     return entry->key ? entry->number : RP_NONE;
 }
@@ -46,7 +50,7 @@ uint32_t rp_intern(rp_arena *arena, rp_interner *interner, const void *key, size
     if (2 * interner->count >= interner->capacity) {
         grow(arena, interner);
     }
-    struct rp_interned wanted = {key, size, (uint32_t)XXH3_64bits(key, size), number};
+    struct rp_interned wanted = entry_for(key, size, number);
     struct rp_interned *entry = probe(interner, &wanted);
     if (!entry->key) {
         wanted.key = rp_arena_copy(arena, key, size, 1);
@@ -54,4 +58,9 @@ uint32_t rp_intern(rp_arena *arena, rp_interner *interner, const void *key, size
         interner->count++;
     }
     return entry->number;
+}
+
+void rp_interner_replace(rp_interner *interner, const void *key, size_t size, uint32_t number) {
+    struct rp_interned wanted = entry_for(key, size, number);
+    probe(interner, &wanted)->number = number;
 }

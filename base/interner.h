@@ -18,4 +18,7 @@ uint32_t rp_interner_find(const rp_interner *interner, const void *key, size_t s
 uint32_t rp_intern(rp_arena *arena, rp_interner *interner, const void *key, size_t size,
                    uint32_t number);
 
+/* Changes the number under a key that is there. */
+void rp_interner_replace(rp_interner *interner, const void *key, size_t size, uint32_t number);
+
 #endif
