@@ -14,13 +14,17 @@ target_link_libraries(reprise-cli PRIVATE tools_common)
 add_executable(train-fashion examples/train_fashion.c examples/fashion_data.c)
 target_link_libraries(train-fashion PRIVATE tools_common ZLIB::ZLIB)
 
+file(GLOB gpt_sources CONFIGURE_DEPENDS examples/gpt/*.c)
+add_executable(train-gpt ${gpt_sources})
+target_link_libraries(train-gpt PRIVATE tools_common)
+
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
-add_executable(reprise-bench ${bench_sources})
+add_executable(reprise-bench ${bench_sources} examples/gpt/model.c)
 target_link_libraries(reprise-bench PRIVATE tools_common)
 
 # Everything but the tests: these programs, and the modules that the library loads.
 add_custom_target(programs)
-add_dependencies(programs reprise-cli train-fashion reprise-bench)
+add_dependencies(programs reprise-cli train-fashion train-gpt reprise-bench)
 get_directory_property(top_targets DIRECTORY ${PROJECT_SOURCE_DIR} BUILDSYSTEM_TARGETS)
 foreach(target IN LISTS top_targets)
   get_target_property(type ${target} TYPE)

@@ -1,17 +1,10 @@
 #include "bench/workloads.h"
 
 #include "common/options.h"
+#include "common/recording.h"
+#include "examples/gpt/model.h"
 
 #include <reprise/reprise.h>
-
-#include <assert.h>
-#include <stdio.h>
-
-typedef struct recording {
-    rp_capture *capture;
-    rp_tensor *parameters[64];
-    size_t count;
-} recording;
 
 static rp_tensor *input(recording *r, const char *name, rp_shape shape) {
     return rp_capture_input(r->capture, name, RP_F32, shape);
@@ -21,32 +14,8 @@ static rp_tensor *labels(recording *r, const char *name, rp_shape shape) {
     return rp_capture_input(r->capture, name, RP_I64, shape);
 }
 
-/* Parameters are named p00, p01 and so on, in the order in which the model uses them. */
-static rp_tensor *parameter(recording *r, rp_shape shape, const double *initial) {
-    assert(r->count < COUNT_OF(r->parameters));
-    char name[24];
-    snprintf(name, sizeof name, "p%02zu", r->count);
-    rp_tensor *state = initial ? rp_capture_state_filled(r->capture, name, RP_F32, shape, *initial)
-                               : rp_capture_state(r->capture, name, RP_F32, shape);
-    r->parameters[r->count++] = state;
-    return state;
-}
-
-static rp_tensor *weight(recording *r, rp_shape shape) {
-    return parameter(r, shape, NULL);
-}
-
-static rp_tensor *filled(recording *r, rp_dim length, double value) {
-    return parameter(r, RP_SHAPE(length), &value);
-}
-
 static rp_tensor *rate(recording *r) {
     return rp_capture_scalar(r->capture, "lr", RP_F32);
-}
-
-static rp_tensor *dense(recording *r, rp_tensor *x, rp_dim outputs) {
-    rp_tensor *w = weight(r, RP_SHAPE(outputs, rp_size(x, -1)));
-    return rp_linear(x, w, filled(r, outputs, 0));
 }
 
 static rp_tensor *tiny(recording *r) {
@@ -70,8 +39,8 @@ static rp_tensor *mlp(recording *r) {
 }
 
 static rp_tensor *convolve_and_pool(recording *r, rp_tensor *x, rp_dim filters) {
-    rp_tensor *w = weight(r, RP_SHAPE(filters, rp_size(x, 1), 3, 3));
-    x = rp_relu(rp_conv2d(x, w, filled(r, filters, 0), 1, 1));
+    rp_tensor *w = add_weight(r, RP_SHAPE(filters, rp_size(x, 1), 3, 3));
+    x = rp_relu(rp_conv2d(x, w, add_filled(r, filters, 0), 1, 1));
     return rp_max_pool(x, RP_SHAPE(2, 2), NULL);
 }
 
@@ -88,40 +57,11 @@ static rp_tensor *cnn(recording *r) {
     return loss;
 }
 
-enum {
-    LAYERS = 4,
-    HEADS = 4,
-    WIDTH = 128,
-    CONTEXT = 64,
-    VOCABULARY = 256,
-    SEQUENCES = 12
-};
-
-static rp_tensor *norm(recording *r, rp_tensor *x) {
-    rp_tensor *gain = filled(r, WIDTH, 1);
-    return rp_layer_norm(x, gain, filled(r, WIDTH, 0), 1e-5);
-}
-
-static rp_tensor *self_attention(recording *r, rp_tensor *x) {
-    rp_tensor *qkv[3];
-    rp_chunk(dense(r, x, (rp_dim)3 * WIDTH), -1, 3, qkv);
-    for (int i = 0; i < 3; i++) {
-        qkv[i] = rp_transpose(rp_reshape(qkv[i], RP_SHAPE(SEQUENCES, CONTEXT, HEADS, -1)), 1, 2);
-    }
-    x = rp_attention(qkv[0], qkv[1], qkv[2], NULL, true);
-    return dense(r, rp_flatten(rp_transpose(x, 1, 2), 2, 3), WIDTH);
-}
-
 static rp_tensor *gpt(recording *r) {
-    rp_tensor *x = labels(r, "x", RP_SHAPE(SEQUENCES, CONTEXT));
-    x = rp_embedding(x, weight(r, RP_SHAPE(VOCABULARY, WIDTH)));
-    x = rp_add(x, weight(r, RP_SHAPE(CONTEXT, WIDTH)));
-    for (int layer = 0; layer < LAYERS; layer++) {
-        x = rp_add(x, self_attention(r, norm(r, x)));
-        x = rp_add(x, dense(r, rp_gelu_tanh(dense(r, norm(r, x), (rp_dim)4 * WIDTH)), WIDTH));
-    }
-    rp_tensor *logits = rp_flatten(dense(r, norm(r, x), VOCABULARY), 0, 1);
-    rp_tensor *y = labels(r, "y", RP_SHAPE(SEQUENCES, CONTEXT));
+    const gpt_size *size = &gpt_default_size;
+    rp_tensor *x = labels(r, "x", RP_SHAPE(GPT_DEFAULT_BATCH, size->context));
+    rp_tensor *logits = gpt_logits(r, size, x, NULL);
+    rp_tensor *y = labels(r, "y", RP_SHAPE(GPT_DEFAULT_BATCH, size->context));
     rp_tensor *loss = rp_cross_entropy(logits, rp_flatten(y, 0, 1));
     rp_adamw(loss, r->parameters, r->count, rate(r), NULL);
     return loss;
@@ -130,9 +70,9 @@ static rp_tensor *gpt(recording *r) {
 /* The gates come in PyTorch's order: input, forget, cell, output. */
 static rp_tensor *lstm(recording *r) {
     rp_tensor *x = input(r, "x", RP_SHAPE(32, 16, 64));
-    rp_tensor *from_input = weight(r, RP_SHAPE(512, 64));
-    rp_tensor *from_hidden = weight(r, RP_SHAPE(512, 128));
-    rp_tensor *bias = filled(r, 512, 0);
+    rp_tensor *from_input = add_weight(r, RP_SHAPE(512, 64));
+    rp_tensor *from_hidden = add_weight(r, RP_SHAPE(512, 128));
+    rp_tensor *bias = add_filled(r, 512, 0);
     rp_tensor *hidden = rp_zeros(r->capture, RP_F32, RP_SHAPE(16, 128));
     rp_tensor *cell = hidden;
     for (int time = 0; time < 32; time++) {
@@ -160,8 +100,8 @@ static rp_tensor *softmax(recording *r) {
 
 static rp_tensor *layernorm(recording *r) {
     rp_tensor *x = input(r, "x", RP_SHAPE(4096, 1024));
-    rp_tensor *gain = weight(r, RP_SHAPE(1024));
-    return rp_layer_norm(x, gain, weight(r, RP_SHAPE(1024)), 1e-5);
+    rp_tensor *gain = add_weight(r, RP_SHAPE(1024));
+    return rp_layer_norm(x, gain, add_weight(r, RP_SHAPE(1024)), 1e-5);
 }
 
 static rp_tensor *matmul(recording *r, rp_dim rows, rp_dim depth, rp_dim columns) {

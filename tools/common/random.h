@@ -14,6 +14,11 @@ static inline uint32_t random_below(uint64_t *seed, uint32_t limit) {
     return (uint32_t)((uint64_t)random_bits(seed) * limit >> 32);
 }
 
+/* Uniform between 0 and 1, and never either. */
+static inline double random_fraction(uint64_t *seed) {
+    return (random_bits(seed) + 0.5) * 0x1p-32;
+}
+
 /* Writes f32 values, uniform within `bound` of zero, to an input or a state. */
 RP_MUST_USE rp_status write_uniform(rp_replay *replay, const char *name, rp_shape shape,
                                     double bound, uint64_t *seed);
