@@ -4,10 +4,15 @@
 #include <string.h>
 #include <xxhash.h>
 
+enum {
+    FREE_EXPRESSIONS = 1 << 16
+};
+
 typedef struct decoder {
     rp_ir *ir;
     rp_arena *arena;
     rp_reader reader;
+    size_t file_size;
     RP_VECTOR(rp_extent) extents;
     RP_VECTOR(const char *) strings;
 } decoder;
@@ -48,7 +53,15 @@ static rp_extent read_extent(decoder *d) {
     return d->reader.failed ? 0 : constant;
 }
 
-static void read_expressions(decoder *d) {
+/* A few bytes can make the algebra multiply out a hundred expressions. */
+static rp_status check_complexity(const decoder *d) {
+    if (d->ir->extents->expressions.count > FREE_EXPRESSIONS + d->file_size) {
+        return rp_fail(RP_LIMIT_EXCEEDED, "the graph's extents are too complex for its size");
+    }
+    return RP_OK;
+}
+
+static rp_status read_expressions(decoder *d) {
     for (uint32_t left = rp_read_count(&d->reader); left > 0; left--) {
         rp_ir_add_dim(d->ir);
     }
@@ -64,10 +77,12 @@ static void read_expressions(decoder *d) {
             d->reader.failed |= a < 0 || a >= d->ir->slots[slots].count;
         }
         if (d->reader.failed) {
-            return;
+            break;
         }
         RP_PUSH(d->arena, &d->extents, rp_extent_make(d->ir->extents, kind, a, b));
+        RP_TRY(check_complexity(d));
     }
+    return RP_OK;
 }
 
 static rp_status read_node(decoder *d) {
@@ -96,9 +111,10 @@ static rp_status read_node(decoder *d) {
 
 static rp_status read_structure(decoder *d) {
     rp_reader *reader = &d->reader;
-    read_expressions(d);
+    RP_TRY(read_expressions(d));
     for (uint32_t left = rp_read_count(reader); left > 0 && !reader->failed; left--) {
         RP_TRY(read_node(d));
+        RP_TRY(check_complexity(d));
     }
     for (uint32_t left = rp_read_count(reader); left > 0; left--) {
         RP_TRY(rp_ir_add_output(d->ir, rp_read_index(reader, UINT32_MAX)));
@@ -153,11 +169,18 @@ static void read_labels(decoder *d) {
 
 rp_status rp_graph_read(rp_bytes file, rp_ir *ir) {
     RP_TRY(check_envelope(file));
-    decoder d = {.ir = ir, .arena = ir->extents->arena};
+    decoder d = {.ir = ir, .arena = ir->extents->arena, .file_size = file.size};
     d.reader = rp_reader_of(file.data + RP_GRAPH_HEADER_BYTES,
                             file.size - RP_GRAPH_HEADER_BYTES - sizeof(uint64_t));
-    RP_TRY(read_structure(&d));
-    RP_TRY(read_names(&d));
-    read_labels(&d);
-    return d.reader.failed ? rp_fail(RP_CORRUPT, "the graph is malformed") : RP_OK;
+    rp_status status = read_structure(&d);
+    status = status ? status : read_names(&d);
+    if (!status) {
+        read_labels(&d);
+    }
+    /* A reader that has failed gives zeros, so any other complaint is about those. */
+    if (d.reader.failed) {
+        rp_status_free(status);
+        return rp_fail(RP_CORRUPT, "the graph is malformed");
+    }
+    return status;
 }

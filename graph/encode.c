@@ -7,6 +7,10 @@
 #include <string.h>
 #include <xxhash.h>
 
+enum {
+    MAX_LABEL_STRING = 1024
+};
+
 typedef struct encoder {
     const rp_ir *ir;
     rp_arena *arena;
@@ -110,20 +114,23 @@ static bool introduce(encoder *e, rp_interner *known, const void *key, size_t si
     return number == next;
 }
 
-/* A label is only a courtesy, so what cannot be printed becomes "?" instead of an error. */
-static const char *printable(encoder *e, const char *text) {
-    size_t size = strlen(text);
-    char *copy = rp_arena_copy(e->arena, text, size + 1, 1);
-    for (size_t at = 0; (at += rp_printable_length(copy + at, size - at)) < size;) {
-        copy[at] = '?';
-    }
-    return copy;
-}
-
 static void write_string(encoder *e, const char *text) {
     if (introduce(e, &e->strings, text, strlen(text))) {
         rp_write_sized(e->file, text, strlen(text));
     }
+}
+
+/* A label is only a courtesy, so what cannot be printed becomes "?" instead of an error. The bound
+ * keeps labels that share one string from costing their number times its length. */
+static void write_label_string(encoder *e, const char *text) {
+    char copy[MAX_LABEL_STRING + 1];
+    size_t size = strnlen(text, MAX_LABEL_STRING);
+    memcpy(copy, text, size);
+    copy[size] = 0;
+    for (size_t at = 0; (at += rp_printable_length(copy + at, size - at)) < size;) {
+        copy[at] = '?';
+    }
+    write_string(e, copy);
 }
 
 static void write_label(encoder *e, uint32_t source) {
@@ -133,9 +140,9 @@ static void write_label(encoder *e, uint32_t source) {
     }
     rp_label label =
         source == RP_NONE ? (rp_label){"", "", "", 0, false} : e->ir->labels.items[source];
-    write_string(e, printable(e, label.function));
-    write_string(e, printable(e, label.file));
-    write_string(e, printable(e, label.scope));
+    write_label_string(e, label.function);
+    write_label_string(e, label.file);
+    write_label_string(e, label.scope);
     rp_write_varint(e->file, label.line);
     rp_write_u8(e->file, label.backward);
 }

@@ -82,7 +82,8 @@ static rp_extent intern(rp_extents *table, rp_expression_kind kind, rp_extent le
     }
     rp_expression a = facts_of(table, left);
     rp_expression b = facts_of(table, right);
-    uint64_t structure[] = {kind, a.hash, b.hash};
+    /* The depths tell a small negative constant from the dim that has its hash. */
+    uint64_t structure[] = {kind, a.hash, a.depth, b.hash, b.depth};
     rp_expression made = {
         .kind = kind,
         .left = left,
@@ -308,7 +309,7 @@ bool rp_extent_divides(rp_extents *table, rp_extent divisor, rp_extent dividend,
         }
     }
     *out_quotient = collect(table, &quotient);
-    return true;
+    return *out_quotient != RP_EXTENT_INVALID;
 }
 
 /* (q * d + r) / d is q + r / d, so whole multiples of a constant leave the quotient. */

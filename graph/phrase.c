@@ -33,6 +33,16 @@ static RP_PRINTF(2) void append(rp_phrase *phrase, const char *format, ...) {
     }
 }
 
+/* A file is verified before its names are read. */
+static void append_slot(rp_phrase *phrase, const rp_ir *ir, rp_slot_kind kind, int64_t index) {
+    const char *name = ir->slots[kind].items[index].name;
+    if (*name) {
+        append(phrase, "%s", name);
+    } else {
+        append(phrase, "%s%" PRId64, rp_slot_kind_name(kind), index);
+    }
+}
+
 static void append_extent(rp_phrase *phrase, const rp_ir *ir, rp_extent extent);
 
 static void append_factor(rp_phrase *phrase, const rp_ir *ir, rp_extent extent, bool is_divisor) {
@@ -71,8 +81,8 @@ static void append_extent(rp_phrase *phrase, const rp_ir *ir, rp_extent extent) 
     if (!e || is_full(phrase)) {
         append(phrase, "%" PRId64, extent);
     } else if (e->kind <= RP_EXPRESSION_START) {
-        rp_slot_kind kind = e->kind == RP_EXPRESSION_DIM ? RP_SLOT_DIM : RP_SLOT_RANGE;
-        append(phrase, "%s", ir->slots[kind].items[e->left].name);
+        append_slot(phrase, ir, e->kind == RP_EXPRESSION_DIM ? RP_SLOT_DIM : RP_SLOT_RANGE,
+                    e->left);
     } else if (e->kind == RP_EXPRESSION_ADD) {
         append_sum(phrase, ir, e);
     } else if (e->kind == RP_EXPRESSION_MUL && rp_extent_is_constant(e->right)) {

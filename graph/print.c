@@ -119,8 +119,12 @@ void rp_ir_print(const rp_ir *ir, rp_writer *text) {
     }
     for (uint32_t i = 0; i < ir->constraints.count; i++) {
         const rp_constraint *c = &ir->constraints.items[i];
-        rp_print(text, "require %s %s %s for %%%u\n", rp_extent_phrase(ir, c->left).text,
+        rp_print(text, "require %s %s %s for %%%u", rp_extent_phrase(ir, c->left).text,
                  c->equal ? "=" : "<=", rp_extent_phrase(ir, c->right).text, c->node);
+        if (!rp_extent_is_constant(c->unless_zero)) {
+            rp_print(text, " unless %s = 0", rp_extent_phrase(ir, c->unless_zero).text);
+        }
+        rp_print(text, "\n");
     }
 }
 

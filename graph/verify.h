@@ -1,4 +1,5 @@
-/* The type rules, and what they are written with. Private to graph/. */
+/* The verifier: checks the form of a node, applies its type rule, and words the error. Private to
+ * graph/. */
 #ifndef RP_GRAPH_VERIFY_H
 #define RP_GRAPH_VERIFY_H
 

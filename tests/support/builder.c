@@ -2,21 +2,6 @@
 
 #include "tests/support/check.h"
 
-#include <stdlib.h>
-
-/* Runs the statements under the arena's guard. rp_arena_guard would need a function and a struct
- * of arguments for each use. */
-#define GUARDED(arena, ...)                                                                        \
-    do {                                                                                           \
-        jmp_buf here;                                                                              \
-        (arena)->guard = &here;                                                                    \
-        if (_setjmp(here) != 0) {                                                                  \
-            abort();                                                                               \
-        }                                                                                          \
-        __VA_ARGS__;                                                                               \
-        (arena)->guard = NULL;                                                                     \
-    } while (0)
-
 static rp_ir *create_in(rp_arena *arena) {
     rp_ir *ir = NULL;
     GUARDED(arena, ir = rp_ir_create(arena));
@@ -31,12 +16,16 @@ rp_ir *ir_begin(void) {
     return create_in(arena);
 }
 
-rp_graph *ir_end(rp_ir *ir) {
+void ir_discard(rp_ir *ir) {
     rp_arena *arena = ir->extents->arena;
-    rp_graph *graph = NULL;
-    GUARDED(arena, CHECK_OK(rp_graph_from_ir(ir, &graph)));
     rp_arena_release(arena);
     free(arena);
+}
+
+rp_graph *ir_end(rp_ir *ir) {
+    rp_graph *graph = NULL;
+    CHECK_OK(rp_graph_from_ir(ir, &graph));
+    ir_discard(ir);
     return graph;
 }
 
@@ -65,23 +54,36 @@ rp_extent ir_extent(rp_ir *ir, rp_expression_kind kind, rp_extent left, rp_exten
     return extent;
 }
 
-static rp_value add(rp_ir *ir, const rp_node *node) {
-    rp_value value = RP_NONE;
-    GUARDED(ir->extents->arena, CHECK_OK(rp_ir_add(ir, node, &value)));
-    return value;
+static rp_status add(rp_ir *ir, const rp_node *node, rp_value *out_value) {
+    rp_status status = RP_OK;
+    GUARDED(ir->extents->arena, status = rp_ir_add(ir, node, out_value));
+    return status;
 }
 
-rp_value ir_op(rp_ir *ir, rp_op op, integer_list operands, integer_list attributes) {
+rp_status ir_try_op(rp_ir *ir, rp_op op, integer_list operands, integer_list attributes,
+                    rp_value *out_value) {
     rp_value values[8] = {0};
     cr_assert_leq(operands.count, 8);
     for (uint32_t i = 0; i < operands.count; i++) {
         values[i] = (rp_value)operands.items[i];
     }
-    return add(ir, &(rp_node){.op = op,
-                              .operand_count = operands.count,
-                              .attribute_count = attributes.count,
-                              .operands = values,
-                              .attributes = attributes.items});
+    const rp_node node = {.op = op,
+                          .operand_count = operands.count,
+                          .attribute_count = attributes.count,
+                          .operands = values,
+                          .attributes = attributes.items};
+    return add(ir, &node, out_value);
+}
+
+rp_value ir_op(rp_ir *ir, rp_op op, integer_list operands, integer_list attributes) {
+    rp_value value = RP_NONE;
+    CHECK_OK(ir_try_op(ir, op, operands, attributes, &value));
+    return value;
+}
+
+void ir_label(rp_ir *ir, rp_value value, rp_label label) {
+    ir->nodes.items[value].source = ir->labels.count;
+    GUARDED(ir->extents->arena, RP_PUSH(ir->extents->arena, &ir->labels, label));
 }
 
 static rp_value declare(rp_ir *ir, rp_op op, rp_slot_kind kind, const char *name, rp_dtype dtype,

@@ -10,6 +10,21 @@
 
 #include "graph/graph.h"
 
+#include <stdlib.h>
+
+/* Runs the statements under the arena's guard. rp_arena_guard would need a function and a struct
+ * of arguments for each use. */
+#define GUARDED(arena, ...)                                                                        \
+    do {                                                                                           \
+        jmp_buf here;                                                                              \
+        (arena)->guard = &here;                                                                    \
+        if (_setjmp(here) != 0) {                                                                  \
+            abort();                                                                               \
+        }                                                                                          \
+        __VA_ARGS__;                                                                               \
+        (arena)->guard = NULL;                                                                     \
+    } while (0)
+
 /* Operands or attributes; LIST() is none. */
 typedef struct integer_list {
     uint32_t count;
@@ -19,9 +34,10 @@ typedef struct integer_list {
     ((integer_list){sizeof((const int64_t[]){0, __VA_ARGS__}) / sizeof(int64_t) - 1,               \
                     (const int64_t[]){0, __VA_ARGS__} + 1})
 
-/* An empty graph in an arena of its own, which ir_end frees. */
+/* An empty graph in an arena of its own, which ir_end or ir_discard frees. */
 rp_ir *ir_begin(void);
 rp_graph *ir_end(rp_ir *ir);
+void ir_discard(rp_ir *ir);
 
 rp_extent ir_dim(rp_ir *ir, const char *name);
 rp_extent ir_range(rp_ir *ir, const char *name);
@@ -33,6 +49,10 @@ rp_value ir_scalar(rp_ir *ir, const char *name, rp_dtype dtype);
 rp_value ir_constant(rp_ir *ir, rp_dtype dtype, double value);
 
 rp_value ir_op(rp_ir *ir, rp_op op, integer_list operands, integer_list attributes);
+RP_MUST_USE rp_status ir_try_op(rp_ir *ir, rp_op op, integer_list operands, integer_list attributes,
+                                rp_value *out_value);
+/* The first label also goes to the values that get none. Its strings must last until ir_end. */
+void ir_label(rp_ir *ir, rp_value value, rp_label label);
 /* Broadcasts `value` to the shape of `model`, adding leading axes as needed. */
 rp_value ir_broadcast_like(rp_ir *ir, rp_value value, rp_value model);
 

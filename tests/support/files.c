@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 rp_writer content_of(const char *path) {
     rp_writer content = {0};
@@ -24,6 +25,16 @@ void copy_file(const char *from, const char *to) {
     rp_writer content = content_of(from);
     overwrite_file(to, content.data, content.size);
     rp_writer_release(&content);
+}
+
+rp_writer graph_file_of(const void *body, size_t size) {
+    rp_writer file = {0};
+    rp_write(&file, "\x89RPG\1\0\0\0", 8);
+    rp_write_u64(&file, 16 + size + 8);
+    rp_write(&file, body, size);
+    rp_write_u64(&file, XXH3_64bits(file.data, file.size));
+    CHECK_OK(rp_writer_status(&file));
+    return file;
 }
 
 bool file_exists(const char *path) {

@@ -11,6 +11,10 @@ rp_writer content_of(const char *path);
 void overwrite_file(const char *path, const void *data, size_t size);
 void copy_file(const char *from, const char *to);
 
+/* A .rpg file of version 1 round any `body`, with the right size and checksum. The caller releases
+ * it. */
+rp_writer graph_file_of(const void *body, size_t size);
+
 bool file_exists(const char *path);
 bool files_equal(const char *path, const char *other_path);
 
