@@ -9,7 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A checkpoint's metadata, as decimal numbers. A file from elsewhere has none. */
+enum {
+    FORMAT_VERSION = 1
+};
+
+/* The metadata, as decimal numbers (docs/formats.md). A file from elsewhere has none. */
+static const char version_key[] = "reprise.version";
 static const char seed_key[] = "reprise.seed";
 static const char counter_key[] = "reprise.counter";
 
@@ -70,6 +75,7 @@ typedef rp_status collector(rp_replay *replay, rp_archive *archive);
 /* The caller releases the archive, whatever the outcome. */
 static rp_status make_archive(rp_replay *replay, collector *collect, rp_archive **out_archive) {
     RP_TRY(rp_archive_create(out_archive));
+    RP_TRY(add_metadata(*out_archive, version_key, FORMAT_VERSION));
     return collect(replay, *out_archive);
 }
 
@@ -171,6 +177,19 @@ static rp_status read_metadata(const rp_archive *archive, const char *key, uint6
     return RP_OK;
 }
 
+static rp_status check_version(const rp_archive *archive) {
+    uint64_t version = FORMAT_VERSION;
+    if (rp_archive_metadata(archive, version_key)) {
+        RP_TRY(read_metadata(archive, version_key, &version));
+    }
+    if (version != FORMAT_VERSION) {
+        return rp_fail(RP_UNSUPPORTED,
+                       "the file has format version %" PRIu64 "; this release reads %d", version,
+                       FORMAT_VERSION);
+    }
+    return RP_OK;
+}
+
 static rp_status load_random_state(rp_replay *replay, const rp_archive *archive, bool apply) {
     if (!rp_archive_metadata(archive, seed_key) && !rp_archive_metadata(archive, counter_key)) {
         return RP_OK;
@@ -211,7 +230,8 @@ typedef rp_status loader(rp_replay *replay, const rp_archive *archive, bool appl
 static rp_status load_archive(rp_replay *replay, loader *load, const char *path) {
     rp_archive *archive = NULL;
     RP_TRY(rp_archive_load(path, &archive));
-    rp_status status = load(replay, archive, false);
+    rp_status status = check_version(archive);
+    status = status ? status : load(replay, archive, false);
     status = status ? status : load(replay, archive, true);
     rp_archive_release(archive);
     return rp_status_prefix(status, "%s", path);

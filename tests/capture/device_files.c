@@ -80,6 +80,44 @@ DEVICE_TEST(device_files, a_saved_step_runs_without_the_code_that_captured_it) {
     CHECK_FAILS(rp_graph_load(path, &graph), RP_CORRUPT, "step.rpg");
 }
 
+static void check_metadata(const char *path, const char *key, const char *expected) {
+    rp_archive *archive = NULL;
+    CHECK_OK(rp_archive_load(path, &archive));
+    cr_assert_str_eq(rp_archive_metadata(archive, key), expected);
+    rp_archive_release(archive);
+}
+
+DEVICE_TEST(device_files, a_checkpoint_and_inputs_of_version_1_are_read_and_written) {
+    rp_replay *replay = slicing_replay(device);
+    CHECK_OK(rp_replay_load_state(replay, RP_TEST_DATA "/state-version-1.safetensors"));
+    CHECK_OK(rp_replay_load_inputs(replay, RP_TEST_DATA "/inputs-version-1.safetensors"));
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_READS(replay, "a", 30 + 4);
+    CHECK_READS(replay, "part", 3 * 7, 3 * 8, 3 * 9);
+
+    const char *state = scratch_path("step.state.safetensors");
+    CHECK_OK(rp_replay_save(replay, scratch_path("step.rpg")));
+    check_metadata(scratch_path("step.inputs.safetensors"), "reprise.version", "1");
+    check_metadata(state, "reprise.version", "1");
+    check_metadata(state, "reprise.seed", "18446744073709551615");
+    check_metadata(state, "reprise.counter", "42");
+    rp_replay_release(replay);
+}
+
+DEVICE_TEST(device_files, a_newer_version_is_refused_by_name) {
+    const char *path = scratch_path("newer.safetensors");
+    rp_archive *archive = NULL;
+    CHECK_OK(rp_archive_load(RP_TEST_DATA "/state-version-1.safetensors", &archive));
+    CHECK_OK(rp_archive_set_metadata(archive, "reprise.version", "2"));
+    CHECK_OK(rp_archive_save(archive, path));
+    rp_archive_release(archive);
+    rp_replay *replay = slicing_replay(device);
+    CHECK_FAILS(rp_replay_load_state(replay, path), RP_UNSUPPORTED, path, "format version 2");
+    CHECK_FAILS(rp_replay_load_inputs(replay, path), RP_UNSUPPORTED, path, "format version 2");
+    CHECK_READS(replay, "a", 1);
+    rp_replay_release(replay);
+}
+
 /* A file in which `first` is the f32 9, and `second`, unless NULL, is 7s of the given type. */
 static const char *file_with(const char *first, const char *second, rp_dtype dtype, rp_shape shape,
                              const char *seed) {
