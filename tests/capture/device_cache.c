@@ -3,10 +3,12 @@
 
 #include "tests/support/files.h"
 
+#include <signal.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -177,6 +179,44 @@ Test(device_cache, a_damaged_cache_gives_the_right_result_and_a_hit_next_time_on
         cr_assert_gt(train_and_compare(one_step_on_cpu(cache), expected), 0, "damage %zu", index);
         cr_assert_eq(train_and_compare(one_step_on_cpu(cache), expected), 0, "damage %zu", index);
     }
+}
+
+static void check_sum(const char *name, const char *cache, int count) {
+    const rp_device_options options = {.size = sizeof options, .cache = cache};
+    rp_device *device = NULL;
+    CHECK_OK(rp_device_open(name, &options, &device));
+    rp_replay *replay = summing_replay(device);
+    WRITE(replay, "x", RP_F32, RP_SHAPE(count), 1);
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_READS(replay, "sum", count);
+    rp_replay_release(replay);
+    rp_device_release(device);
+}
+
+static void check_sums_with_troubled_caches(const char *name) {
+    setenv("REPRISE_LOG", "error", 1);
+    unsetenv("REPRISE_CACHE");
+    unsetenv("XDG_CACHE_HOME");
+    unsetenv("HOME");
+    check_sum(name, NULL, 2);
+
+    sqlite3 *holder = NULL;
+    cr_assert_eq(sqlite3_open(scratch_path("locked.db"), &holder), SQLITE_OK);
+    cr_assert_eq(sqlite3_exec(holder, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+    check_sum(name, scratch_path("locked.db"), 3);
+    sqlite3_close(holder);
+
+    signal(SIGXFSZ, SIG_IGN);
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, 1000}), 0);
+    check_sum(name, scratch_path("full.db"), 4);
+}
+
+Test(device_cache, no_home_a_held_lock_or_a_full_disk_does_not_change_the_result_on_reference) {
+    check_sums_with_troubled_caches("reference");
+}
+
+Test(device_cache, no_home_a_held_lock_or_a_full_disk_does_not_change_the_result_on_cpu) {
+    check_sums_with_troubled_caches("cpu");
 }
 
 Test(device_cache, a_cache_that_cannot_be_made_does_not_change_the_result_on_cpu) {

@@ -84,8 +84,8 @@ Test(device_open, an_unreachable_server_is_one_error) {
     close(port);
 }
 
-Test(device_open, a_server_that_goes_in_mid_step_is_one_error_and_all_can_be_released) {
-    hosted_device *hosted = host_device("reference", NULL);
+static void check_losing_a_server_of(const char *name) {
+    hosted_device *hosted = host_device(name, NULL);
     rp_device *device = NULL;
     CHECK_OK(rp_device_open(hosted_url(hosted), NULL, &device));
     rp_replay *replay = summing_replay(device);
@@ -98,6 +98,15 @@ Test(device_open, a_server_that_goes_in_mid_step_is_one_error_and_all_can_be_rel
     CHECK_FAILS(rp_replay_run(replay), RP_UNAVAILABLE, rp_device_name(device));
     rp_replay_release(replay);
     rp_device_release(device);
+}
+
+Test(device_open,
+     a_server_that_goes_in_mid_step_is_one_error_and_all_can_be_released_on_reference) {
+    check_losing_a_server_of("reference");
+}
+
+Test(device_open, a_server_that_goes_in_mid_step_is_one_error_and_all_can_be_released_on_cpu) {
+    check_losing_a_server_of("cpu");
 }
 
 typedef struct summing_job {

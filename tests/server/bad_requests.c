@@ -1,5 +1,6 @@
 /* Requests that Reprise's own client would not send. */
 #include "tests/server/peers.h"
+#include "tests/support/files.h"
 
 #include <stdlib.h>
 
@@ -138,6 +139,38 @@ Test(bad_requests, a_replay_never_goes_on_with_the_graph_before_a_bad_one) {
     check_no_error(client);
     raw_send(client, (rp_message){RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1});
     cr_assert_eq(raw_read_float(client, W), 11);
+    raw_vanish(client);
+    tear_down();
+}
+
+/* In the encoding of docs/formats.md: a u8[4] state "w", and as the output "y" one op of it. */
+#define GRAPH_WITH(op) BYTES("\0\0\0\2\2\0\2\4\0\x08" op "\1\1\0\0\1w\0\1\1y\0\2\0\2\2\0\0\0")
+
+Test(bad_requests, a_graph_with_an_unknown_op_or_dtype_or_an_overlong_view_is_refused) {
+    const struct {
+        rp_bytes body;
+        rp_code code;
+        const char *text;
+    } cases[] = {
+        {GRAPH_WITH("\x7f\1\0\0"), RP_UNSUPPORTED, "the code 127"},
+        {GRAPH_WITH("\x11\1\0\1\x7e"), RP_INVALID_ARGUMENT, "63 is not a dtype"},
+        /* The slices [1, 5) and [0, 4). */
+        {GRAPH_WITH("\x63\1\0\4\0\2\0\2\0\x08"), RP_INVALID_ARGUMENT, "5 is more than 4"},
+        {GRAPH_WITH("\x63\1\0\4\0\2\0\0\0\x08"), RP_CODE_OK, NULL},
+    };
+    raw_client *client = raw_greet(server.url);
+    raw_start_step(client, 1);
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        rp_writer file = graph_file_of(cases[i].body.data, cases[i].body.size);
+        raw_send(client,
+                 (rp_message){RP_REQUEST_REGISTER_GRAPH, .payload = {file.data, file.size}});
+        rp_writer_release(&file);
+        if (cases[i].code != RP_CODE_OK) {
+            CHECK_FAILS(sync_error(client), cases[i].code, cases[i].text);
+        }
+        check_no_error(client);
+        cr_assert_eq(raw_read_float(client, W), 11);
+    }
     raw_vanish(client);
     tear_down();
 }

@@ -18,13 +18,16 @@ static void *serve(void *server) {
     return rp_server_run(server);
 }
 
-test_server start_limited_server(const char *listen, rp_server_limits limits) {
+test_server start_server_with(rp_server_options options, rp_server_limits limits) {
     test_server result = {0};
-    rp_server_options options = test_options(listen);
     CHECK_OK(rp_server_create_limited(&options, &limits, &result.server));
     result.url = rp_server_url(result.server);
     cr_assert_eq(pthread_create(&result.thread, NULL, serve, result.server), 0);
     return result;
+}
+
+test_server start_limited_server(const char *listen, rp_server_limits limits) {
+    return start_server_with(test_options(listen), limits);
 }
 
 test_server start_server(void) {

@@ -32,6 +32,7 @@ typedef struct test_server {
 rp_server_options test_options(const char *listen);
 test_server start_server(void);
 test_server start_limited_server(const char *listen, rp_server_limits limits);
+test_server start_server_with(rp_server_options options, rp_server_limits limits);
 void stop_server(test_server *server);
 
 /* The same in a child process, which can be stopped and killed. */

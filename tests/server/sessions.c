@@ -189,15 +189,18 @@ Test(sessions, threads_that_share_a_client_each_get_their_own_replies) {
     stop_server(&server);
 }
 
-static test_server start_server_with_short_queues(int unread_ms) {
+static test_server start_server_with_short_queues(const char *device, int unread_ms) {
+    rp_server_options options = test_options("127.0.0.1:0");
+    options.devices = &device;
+    options.device_count = 1;
     rp_server_limits limits = rp_default_server_limits;
     limits.queue_bytes = 16 << 10;
     limits.unread_ms = unread_ms;
-    return start_limited_server("127.0.0.1:0", limits);
+    return start_server_with(options, limits);
 }
 
 Test(sessions, back_pressure_loses_and_repeats_no_request) {
-    test_server server = start_server_with_short_queues(PATIENT_MS);
+    test_server server = start_server_with_short_queues("reference", PATIENT_MS);
     rp_client *client = connect_client(server.url, PATIENT_MS);
     start_step(client, 0);
     rp_execution execution = {.replay = STEP, .repeat = 1};
@@ -217,7 +220,7 @@ Test(sessions, a_client_may_pipeline_much_and_read_late) {
         SIZE = 300000
     };
     static uint8_t bytes[SIZE];
-    test_server server = start_server_with_short_queues(PATIENT_MS);
+    test_server server = start_server_with_short_queues("reference", PATIENT_MS);
     raw_client *client = raw_greet(server.url);
     for (int round = 0; round < ROUNDS; round++) {
         memset(bytes, round, SIZE);
@@ -237,7 +240,7 @@ Test(sessions, a_client_may_pipeline_much_and_read_late) {
 }
 
 Test(sessions, a_client_that_asks_on_and_never_reads_loses_its_session) {
-    test_server server = start_server_with_short_queues(300);
+    test_server server = start_server_with_short_queues("reference", 300);
     rp_client *observer = connect_client(server.url, PATIENT_MS);
     raw_client *client = raw_greet(server.url);
     raw_send(client,
@@ -295,9 +298,9 @@ static void vanish_in_some_way(const char *url, int way) {
     raw_vanish(client);
 }
 
-Test(sessions, clients_that_vanish_leave_no_memory_thread_or_descriptor) {
+static void check_vanishing_clients_leave_nothing(const char *device) {
     signal(SIGPIPE, SIG_DFL);
-    test_server server = start_server_with_short_queues(PATIENT_MS);
+    test_server server = start_server_with_short_queues(device, PATIENT_MS);
     rp_client *observer = connect_client(server.url, PATIENT_MS);
     start_step(observer, 1);
     uint64_t live_bytes = counter_of(observer, RP_COUNTER_LIVE_BYTES);
@@ -312,6 +315,14 @@ Test(sessions, clients_that_vanish_leave_no_memory_thread_or_descriptor) {
     cr_assert_eq(read_float(observer, W), 11);
     observer->api->close(observer);
     stop_server(&server);
+}
+
+Test(sessions, clients_that_vanish_leave_no_memory_thread_or_descriptor_on_reference) {
+    check_vanishing_clients_leave_nothing("reference");
+}
+
+Test(sessions, clients_that_vanish_leave_no_memory_thread_or_descriptor_on_cpu) {
+    check_vanishing_clients_leave_nothing("cpu");
 }
 
 Test(sessions, closing_gives_up_on_endless_work) {
