@@ -41,9 +41,24 @@ target_link_libraries(reprise_dependencies INTERFACE
   PkgConfig::XXHASH PkgConfig::JANSSON PkgConfig::CRYPTO PkgConfig::SQLITE PkgConfig::WEBSOCKETS
   Threads::Threads m ${CMAKE_DL_LIBS})
 
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+foreach(question version includedir libdir libs)
+  execute_process(COMMAND ${LLVM_CONFIG} --link-shared --${question} OUTPUT_VARIABLE llvm_${question}
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endforeach()
+if(llvm_version VERSION_LESS 19)
+  message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${llvm_version}; set LLVM_CONFIG to that of LLVM 19")
+endif()
+
+# Cached plans and kernels are keyed by everything that they are made from.
+file(GLOB_RECURSE compiler_files CONFIGURE_DEPENDS base/*.[ch] graph/*.[ch] compiler/*.[ch])
+add_custom_command(OUTPUT compiler_hash.c DEPENDS ${compiler_files} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=compiler_hash.c "-DSOURCES=${compiler_files}"
+          -DSALT=${llvm_version} -P ${PROJECT_SOURCE_DIR}/tools/cmake/hash_sources.cmake)
+
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c engine/*.c
      engine/cpu/*.c engine/reference/*.c server/*.c capture/*.c)
-add_library(reprise_objects OBJECT ${sources})
+add_library(reprise_objects OBJECT ${sources} compiler_hash.c)
 target_link_libraries(reprise_objects PUBLIC reprise_dependencies)
 target_compile_definitions(reprise_objects PRIVATE RP_VERSION="${PROJECT_VERSION}" RP_NO_LOCATIONS)
 
@@ -55,6 +70,16 @@ set_target_properties(reprise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # The same code with its internals in reach, for the modules and the tests.
 add_library(reprise_internal STATIC $<TARGET_OBJECTS:reprise_objects>)
 target_link_libraries(reprise_internal PUBLIC reprise_dependencies)
+
+# The code generator, which the library loads from a folder beside itself when a kernel is missing.
+file(GLOB llvm_sources CONFIGURE_DEPENDS compiler/llvm/*.c)
+add_library(llvm MODULE ${llvm_sources})
+target_include_directories(llvm SYSTEM PRIVATE ${llvm_includedir})
+target_link_directories(llvm PRIVATE ${llvm_libdir})
+target_link_libraries(llvm PRIVATE reprise_internal ${llvm_libs})
+target_link_options(llvm PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
+set_target_properties(llvm PROPERTIES PREFIX ""
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/reprise)
 
 add_subdirectory(tools)
 

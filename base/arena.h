@@ -58,6 +58,12 @@ typedef RP_VECTOR(uint32_t) rp_indices;
         (vector)->items[(vector)->count++] = rp_pushed;                                            \
     } while (0)
 
+#define RP_COPY_VECTOR(arena, to, from)                                                            \
+    do {                                                                                           \
+        (to)->items = rp_arena_copy(arena, (from)->items, (from)->count, sizeof *(to)->items);     \
+        (to)->capacity = (to)->count = (from)->count;                                              \
+    } while (0)
+
 __attribute__((returns_nonnull)) void *rp_arena_grow(rp_arena *arena, const void *items,
                                                      uint32_t *capacity, size_t size);
 

@@ -35,4 +35,9 @@ static inline bool rp_has_bit(uint64_t mask, int bit) {
     return (mask >> bit) & 1;
 }
 
+/* For a mask that is not 0. */
+static inline int rp_highest_bit(uint64_t mask) {
+    return 63 - __builtin_clzll(mask);
+}
+
 #endif

@@ -9,10 +9,11 @@
 
 /* Of one architecture, the better comes first. */
 static const rp_target targets[] = {
-    {"x86-64-v4", X86, "x86-64-v4", "-prefer-256-bit", 64, 32, true, true, true},
-    {"x86-64-v3", X86, "x86-64-v3", "", 32, 16, true, true, false},
-    {"x86-64-v2", X86, "x86-64-v2", "", 16, 16, false, false, false},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, true, true, false},
+    {"x86-64-v4", X86, "x86-64-v4", "-prefer-256-bit", 64, 32, 512 << 10, true, true, true},
+    {"x86-64-v3", X86, "x86-64-v3", "", 32, 16, 192 << 10, true, true, false},
+    {"x86-64-v2", X86, "x86-64-v2", "", 16, 16, 128 << 10, false, false, false},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, 256 << 10, true, true,
+     false},
 };
 
 /* The CPU's and the kernel's support, of all that each x86-64 level lets LLVM use. */

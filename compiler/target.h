@@ -13,6 +13,7 @@ typedef struct rp_target {
     const char *features;
     int vector_bytes;
     int vector_registers;
+    int panel_bytes; /* how much of a matmul's operand may be kept in a core's second cache */
     bool has_fma;
     bool converts_f16; /* has instructions between f16 and f32 */
     bool scales;       /* has AVX-512's instruction for x * 2^n */

@@ -3,6 +3,7 @@ pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC reprise_internal PkgConfig::CRITERION)
+add_dependencies(test_support llvm)
 target_compile_definitions(test_support PUBLIC
   RP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" RP_TEST_PROGRAMS="${PROJECT_BINARY_DIR}/bin")
 

@@ -1,14 +1,39 @@
-#include "engine/backend.h"
-
+/* The CPU device. */
+#include "engine/cpu/instance.h"
+#include "engine/cpu/threads.h"
 #include "reprise/explain.h"
 
-rp_status rp_cpu_open(const rp_device_options *options, rp_cache *cache, rp_backend **out_backend) {
-    (void)options, (void)cache, (void)out_backend;
-    return rp_fail(RP_UNSUPPORTED, "this build has no CPU back end");
+#include <stdlib.h>
+
+static void close_backend(rp_backend *backend) {
+    rp_pool_release(((rp_cpu *)backend)->pool);
+    free(backend);
 }
 
-rp_status rp_graph_explain(const rp_graph *graph, const char *target, const int64_t *dims,
-                           unsigned parts, char **out_text) {
-    (void)graph, (void)target, (void)dims, (void)parts, (void)out_text;
-    return rp_fail(RP_UNSUPPORTED, "this build has no compiler");
+static const rp_backend_api api = {
+    .close = close_backend,
+    .build = rp_cpu_build,
+    .release_program = rp_cpu_release_program,
+    .instantiate = rp_cpu_instantiate,
+    .release_instance = rp_cpu_release_instance,
+    .run = rp_cpu_run,
+};
+
+rp_status rp_cpu_open(const rp_device_options *options, rp_cache *cache, rp_backend **out_backend) {
+    rp_cpu cpu = {.base.api = &api, .compiler_hash = rp_compiler_hash, .cache = cache};
+    RP_TRY(rp_target_find(options->target, &cpu.target));
+    if (!rp_target_runs_here(cpu.target->name)) {
+        return rp_fail(RP_UNSUPPORTED, "this CPU cannot run code for the target %s",
+                       cpu.target->name);
+    }
+    RP_TRY(rp_choose_thread_count(options->threads, &cpu.threads));
+    RP_TRY(rp_pool_create(cpu.threads, &cpu.pool));
+    rp_cpu *opened = malloc(sizeof *opened);
+    if (!opened) {
+        rp_pool_release(cpu.pool);
+        return rp_out_of_memory();
+    }
+    *opened = cpu;
+    *out_backend = &opened->base;
+    return RP_OK;
 }

@@ -2,6 +2,7 @@ file(GLOB fuzz_sources CONFIGURE_DEPENDS *.c)
 list(FILTER fuzz_sources EXCLUDE REGEX "/(main|test_[a-z_]+)\\.c$")
 add_library(fuzz_support STATIC ${fuzz_sources})
 target_link_libraries(fuzz_support PUBLIC reprise_internal)
+add_dependencies(fuzz_support llvm)
 
 add_executable(fuzz-graphs main.c)
 target_link_libraries(fuzz-graphs PRIVATE fuzz_support)

@@ -1,0 +1,147 @@
+/* The pipeline. */
+#include "compiler/compile.h"
+
+#include "compiler/launch.h"
+#include "compiler/passes.h"
+#include "compiler/schedule.h"
+#include "graph/print.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+static const struct {
+    const char *name;
+    rp_ir *(*run)(const rp_ir *ir);
+} passes[] = {
+    {"expand", rp_expand_ops},
+    {"choose layouts", rp_choose_layouts},
+    {"split sums", rp_split_sums},
+    {"place patches", rp_place_patches},
+};
+
+typedef struct compilation {
+    const rp_compile_request *request;
+    rp_arena *arena;
+    rp_compiled *result;
+    rp_interner kernel_numbers; /* by key */
+    rp_footprint *footprints;
+
+    /* For one group at a time. */
+    uint32_t group;
+    rp_arena scratch;
+    rp_writer description;
+} compilation;
+
+static rp_key key_of(const rp_compile_request *request, const void *subject, size_t size,
+                     const void *detail, size_t detail_size) {
+    const XXH128_hash_t parts[] = {
+        XXH3_128bits(request->compiler_hash, strlen(request->compiler_hash)),
+        XXH3_128bits(request->target->name, strlen(request->target->name)),
+        XXH3_128bits(subject, size),
+        XXH3_128bits(detail, detail_size),
+    };
+    XXH128_hash_t hash = XXH3_128bits(parts, sizeof parts);
+    rp_key key;
+    memcpy(&key, &hash, sizeof key);
+    return key;
+}
+
+rp_key rp_plan_key(const rp_compile_request *request) {
+    const rp_graph *graph = request->graph;
+    return key_of(request, &graph->id, sizeof graph->id, request->dims,
+                  graph->ir->slots[RP_SLOT_DIM].count * sizeof(int64_t));
+}
+
+static rp_kernel copy_kernel(const rp_kernel *kernel, rp_arena *arena) {
+    rp_kernel copy = *kernel;
+    RP_COPY_VECTOR(arena, &copy.body, &kernel->body);
+    for (rp_instruction *at = copy.body.items; at < copy.body.items + copy.body.count; at++) {
+        at->terms = rp_arena_copy(arena, at->terms, at->term_count, sizeof *at->terms);
+    }
+    return copy;
+}
+
+static rp_status number_kernel(compilation *c, const rp_kernel *kernel, uint32_t *out_number) {
+    c->description.size = 0;
+    rp_kernel_write(kernel, &c->description);
+    RP_TRY(rp_writer_status(&c->description));
+    rp_key key = key_of(c->request, c->description.data, c->description.size, "", 0);
+    uint32_t next = c->result->kernels.count;
+    *out_number = rp_intern(c->arena, &c->kernel_numbers, &key, sizeof key, next);
+    if (*out_number == next) {
+        RP_PUSH(c->arena, &c->result->plan.kernels, key);
+        RP_PUSH(c->arena, &c->result->kernels, copy_kernel(kernel, c->arena));
+    }
+    return RP_OK;
+}
+
+static rp_status add_launch(void *context) {
+    compilation *c = context;
+    const rp_fusion *fusion = &c->result->fusion;
+    rp_lowered lowered = rp_lower_group(fusion, c->group, &c->scratch);
+    rp_footprint *footprint = &c->footprints[c->group];
+    RP_COPY_VECTOR(c->arena, &footprint->accesses, &lowered.accesses);
+    footprint->races = rp_find_races(fusion, &lowered, c->arena);
+
+    rp_launch launch = {0};
+    if (lowered.kernel.body.count > 0) {
+        rp_tiling tiling = rp_tile(&lowered.kernel, c->request->target, &c->scratch);
+        launch = rp_describe_launch(fusion, &lowered, &tiling);
+    }
+    launch.group = c->group;
+    if (launch.tasks != 0) {
+        RP_TRY(number_kernel(c, &lowered.kernel, &launch.kernel));
+    }
+    RP_PUSH(c->arena, &c->result->plan.launches, launch);
+    return RP_OK;
+}
+
+static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const bool *staged) {
+    rp_compiled *result = c->result;
+    *result = (rp_compiled){.fusion = {.ir = ir, .arena = c->arena, .plan = &result->plan}};
+    c->kernel_numbers = (rp_interner){0};
+    rp_choose_roots(&result->fusion, checks, staged);
+    rp_form_groups(&result->fusion);
+    c->footprints = RP_NEW(c->arena, rp_footprint, result->fusion.groups.count);
+    for (c->group = 0; c->group < result->fusion.groups.count; c->group++) {
+        RP_TRY(rp_arena_guard(&c->scratch, add_launch, c));
+        rp_arena_release(&c->scratch);
+    }
+    return RP_OK;
+}
+
+static void trace(const compilation *c, const char *pass, const rp_ir *ir) {
+    if (c->request->trace) {
+        rp_print(c->request->trace, "after \"%s\":\n", pass);
+        rp_ir_print(ir, c->request->trace);
+    }
+}
+
+static rp_status compile(void *context) {
+    compilation *c = context;
+    rp_checks checks = {0};
+    rp_ir *ir = rp_specialise(c->request->graph->ir, c->request->dims, c->arena, &checks);
+    trace(c, "specialise", ir);
+    for (size_t i = 0; i < sizeof passes / sizeof passes[0]; i++) {
+        ir = passes[i].run(ir);
+        trace(c, passes[i].name, ir);
+    }
+    /* Each round that fails gives up updating some state in place. */
+    bool *staged = RP_NEW(c->arena, bool, ir->slots[RP_SLOT_STATE].count);
+    uint32_t node_count = ir->nodes.count;
+    do {
+        ir->nodes.count = node_count;
+        RP_TRY(fuse(c, ir, &checks, staged));
+    } while (!rp_schedule(&c->result->fusion, c->footprints, staged));
+    RP_COPY_VECTOR(c->arena, &c->result->plan.expressions, &ir->extents->expressions);
+    return RP_OK;
+}
+
+rp_status rp_compile(const rp_compile_request *request, rp_arena *arena,
+                     rp_compiled *out_compiled) {
+    compilation c = {.request = request, .arena = arena, .result = out_compiled};
+    rp_status status = rp_arena_guard(arena, compile, &c);
+    rp_arena_release(&c.scratch);
+    rp_writer_release(&c.description);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* The larger expansions of rp_expand_ops. Operands are f32 or f64, or integers of 32 bits or more.
+ */
+#ifndef RP_COMPILER_EXPAND_H
+#define RP_COMPILER_EXPAND_H
+
+#include "compiler/rewrite.h"
+
+rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b);
+
+/* Any of the three convolution ops. */
+rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node);
+
+/* Fill one value for each result. `is_own` says that the gradient's log-sum-exp is the one that
+ * attention gave for the same operands. */
+void rp_expand_attention(rp_rewriter *r, const rp_node *node, rp_value *out_results);
+void rp_expand_attention_gradient(rp_rewriter *r, const rp_node *node, bool is_own,
+                                  rp_value *out_results);
+
+#endif

@@ -1,0 +1,131 @@
+#include "reprise/explain.h"
+
+#include "compiler/compile.h"
+#include "compiler/generate.h"
+#include "compiler/tiling.h"
+#include "graph/print.h"
+
+#include <inttypes.h>
+
+typedef struct explanation {
+    rp_compile_request request;
+    unsigned parts;
+    rp_arena arena;
+    rp_compiled compiled;
+    rp_writer text;
+    rp_writer assembly;
+} explanation;
+
+static rp_phrase phrase_of(const explanation *e, rp_extent extent) {
+    return rp_extent_phrase(e->compiled.fusion.ir, extent);
+}
+
+static void print_buffer(explanation *e, uint32_t number) {
+    static const rp_slot_kind kinds[] = {RP_SLOT_INPUT, RP_SLOT_STATE, RP_SLOT_OUTPUT,
+                                         RP_SLOT_SCALAR};
+    const rp_buffer *buffer = &e->compiled.plan.buffers.items[number];
+    rp_print(&e->text, "  b%u: %s bytes, ", number, phrase_of(e, buffer->bytes).text);
+    if (buffer->place == RP_PLACE_WORKSPACE) {
+        rp_print(&e->text, "stages %u to %u\n", buffer->first_stage, buffer->last_stage);
+    } else if (buffer->place == RP_PLACE_RANDOM) {
+        rp_print(&e->text, "the random state\n");
+    } else {
+        rp_slot_kind kind = kinds[buffer->place];
+        rp_print(&e->text, "%s %s\n", rp_slot_kind_name(kind),
+                 e->request.graph->ir->slots[kind].items[buffer->slot].name);
+    }
+}
+
+static void print_launch(explanation *e, const rp_launch *launch) {
+    rp_writer *text = &e->text;
+    rp_print(text, "  k%u %s(", launch->kernel,
+             rp_kernel_kind_name(e->compiled.kernels.items[launch->kernel].kind));
+    for (uint32_t i = 0; i < launch->arguments.count; i++) {
+        rp_argument argument = launch->arguments.items[i];
+        rp_print(text, "%sb%u", i ? ", " : "", argument.buffer);
+        if (argument.byte_offset != 0) {
+            rp_print(text, " + %s", phrase_of(e, argument.byte_offset).text);
+        }
+    }
+    for (uint32_t i = 0; i < launch->parameters.count; i++) {
+        rp_print(text, "%s%s", i ? ", " : "; ", phrase_of(e, launch->parameters.items[i]).text);
+    }
+    rp_print(text, "): %s tasks, %s FLOPs, %s bytes; ops", phrase_of(e, launch->tasks).text,
+             phrase_of(e, launch->flops).text, phrase_of(e, launch->bytes).text);
+    for (uint32_t i = 0; i < launch->sources.count; i++) {
+        rp_print(text, " %u", launch->sources.items[i]);
+    }
+    rp_print(text, "\n");
+}
+
+static void print_plan(explanation *e) {
+    const rp_plan *plan = &e->compiled.plan;
+    rp_print(&e->text, "plan for %s: %u launches of %u kernels in %u stages\n",
+             e->request.target->name, plan->launches.count, plan->kernels.count, plan->stage_count);
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        print_buffer(e, i);
+    }
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        const rp_launch *launch = &plan->launches.items[i];
+        if (i == 0 || launch[-1].stage != launch->stage) {
+            rp_print(&e->text, "stage %u%s\n", launch->stage,
+                     launch->stage == plan->commit ? ", the commit point" : "");
+        }
+        print_launch(e, launch);
+    }
+}
+
+static rp_status print_kernel(explanation *e, uint32_t number) {
+    const rp_kernel *kernel = &e->compiled.kernels.items[number];
+    rp_tiling tiling = rp_tile(kernel, e->request.target, &e->arena);
+    rp_print(&e->text, "k%u: ", number);
+    rp_kernel_print(kernel, &e->text);
+    rp_tiling_print(kernel, &tiling, &e->text);
+    if (e->parts & RP_EXPLAIN_ASSEMBLY) {
+        rp_writer_release(&e->assembly);
+        RP_TRY(rp_generate(&(rp_generation){kernel, &e->assembly}, 1, e->request.target,
+                           RP_CODE_ASSEMBLY, 1));
+        rp_write(&e->text, e->assembly.data, e->assembly.size);
+    }
+    return RP_OK;
+}
+
+static rp_status explain(void *context) {
+    explanation *e = context;
+    const rp_ir *ir = e->request.graph->ir;
+    int64_t *dims = RP_NEW(&e->arena, int64_t, ir->slots[RP_SLOT_DIM].count);
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_DIM].count; i++) {
+        dims[i] = e->request.dims ? e->request.dims[i] : RP_VARIES;
+        if (dims[i] != RP_VARIES && (dims[i] < 0 || dims[i] > RP_MAX_ELEMENTS)) {
+            return rp_fail(RP_INVALID_ARGUMENT, "the dim %s cannot be %" PRId64,
+                           ir->slots[RP_SLOT_DIM].items[i].name, dims[i]);
+        }
+    }
+    e->request.dims = dims;
+    e->request.trace = e->parts & RP_EXPLAIN_PASSES ? &e->text : NULL;
+    RP_TRY(rp_compile(&e->request, &e->arena, &e->compiled));
+    if (e->parts & RP_EXPLAIN_PLAN) {
+        print_plan(e);
+    }
+    for (uint32_t i = 0;
+         (e->parts & (RP_EXPLAIN_KERNELS | RP_EXPLAIN_ASSEMBLY)) && i < e->compiled.kernels.count;
+         i++) {
+        RP_TRY(print_kernel(e, i));
+    }
+    return RP_OK;
+}
+
+rp_status rp_graph_explain(const rp_graph *graph, const char *target, const int64_t *dims,
+                           unsigned parts, char **out_text) {
+    RP_REQUIRE(graph);
+    RP_REQUIRE(out_text);
+    explanation e = {.request = {.graph = graph, .dims = dims, .compiler_hash = rp_compiler_hash},
+                     .parts = parts};
+    RP_TRY(rp_target_find(target, &e.request.target));
+    rp_status status = rp_arena_guard(&e.arena, explain, &e);
+    status = status ? status : rp_writer_take_text(&e.text, out_text);
+    rp_writer_release(&e.text);
+    rp_writer_release(&e.assembly);
+    rp_arena_release(&e.arena);
+    return status;
+}

@@ -1,0 +1,65 @@
+/* Deciding which values share a kernel, in two steps.
+ *
+ * First some values are made roots: they are computed once for each element, and could be stored.
+ * Every other value is inlined into the roots that use it, at whatever indices they ask for. Then
+ * roots are gathered into groups that walk the same elements in the same order. A group becomes a
+ * kernel, and stores only the roots that are needed outside it. */
+#ifndef RP_COMPILER_FUSION_H
+#define RP_COMPILER_FUSION_H
+
+#include "compiler/kernel.h"
+#include "compiler/plan.h"
+
+typedef enum rp_role {
+    RP_ROLE_DEAD,
+    RP_ROLE_INLINE,
+    RP_ROLE_GIVEN, /* in its buffer from the start */
+    RP_ROLE_ROOT,
+    RP_ROLE_PATCH, /* a root that changes part of the buffer of its operand 0 */
+} rp_role;
+
+typedef struct rp_placement {
+    rp_role role;
+    uint32_t buffer; /* RP_NONE if it is not stored */
+    uint32_t group;  /* of a root or a patch */
+    uint32_t cost;   /* of computing one element, with all that is inlined into it */
+    bool is_row;     /* has one element for each result of its group's reductions */
+    bool alone;      /* must not share a kernel with what it reads */
+} rp_placement;
+
+/* The elements that a kernel walks, and the axes along which it walks them in order. */
+typedef struct rp_space {
+    rp_type shape;
+    unsigned reduced;
+} rp_space;
+
+typedef struct rp_group {
+    rp_kernel_kind kind;
+    rp_value anchor;    /* the member whose space is the kernel's */
+    rp_indices members; /* in the order of the graph */
+} rp_group;
+
+typedef struct rp_fusion {
+    rp_ir *ir;
+    rp_arena *arena;
+    rp_plan *plan;
+    rp_placement *values;
+    uint32_t random_buffer;
+    RP_VECTOR(rp_group) groups;
+} rp_fusion;
+
+/* Fills the plan's buffers and checks, and appends to the graph the copies that bound tensors need.
+ * The last outputs belong to `checks`. State that is `staged` is computed in the
+ * workspace and copied to its place. */
+void rp_choose_roots(rp_fusion *fusion, const rp_checks *checks, const bool *staged);
+
+/* Groups the roots, and gives a buffer to each that another group reads. */
+void rp_form_groups(rp_fusion *fusion);
+
+/* The buffer of a value; a new one in the workspace if it has none. */
+uint32_t rp_buffer_for(rp_fusion *fusion, rp_value value);
+
+/* The space that a root walks when it is a kernel by itself. For a matmul, that of its result. */
+rp_space rp_space_of(const rp_fusion *fusion, rp_value root);
+
+#endif

@@ -1,0 +1,98 @@
+#include "compiler/generate.h"
+
+#include "base/thread.h"
+#include "compiler/compile.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_THREADS = 32
+};
+
+static char module_path[PATH_MAX];
+
+/* Modules lie in a folder beside the file that holds this code. That is found at once, because its
+ * name may be relative to a working directory that the program later leaves. */
+__attribute__((constructor)) static void locate_module(void) {
+    Dl_info info;
+    struct link_map *self = NULL;
+    char path[PATH_MAX];
+    if (dladdr1(module_path, &info, (void **)&self, RTLD_DL_LINKMAP) &&
+        realpath(self->l_name[0] ? self->l_name : "/proc/self/exe", path)) {
+        snprintf(module_path, sizeof module_path, "%.*s/reprise/llvm.so",
+                 (int)(strrchr(path, '/') - path), path);
+    }
+}
+
+/* It is never unloaded: LLVM does not survive that. */
+static rp_status load_generator(const rp_generator **out_generator) {
+    void *module = module_path[0] ? dlopen(module_path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    const rp_generator *generator = module ? dlsym(module, RP_GENERATOR_SYMBOL) : NULL;
+    if (!generator) {
+        return rp_fail(RP_UNSUPPORTED, "cannot load the code generator: %s",
+                       module_path[0] ? dlerror() : "the library's own file cannot be found");
+    }
+    if (strcmp(generator->compiler_hash, rp_compiler_hash) != 0) {
+        return rp_fail(RP_UNSUPPORTED, "%s belongs to another build of Reprise", module_path);
+    }
+    *out_generator = generator;
+    return RP_OK;
+}
+
+typedef struct batch {
+    const rp_generator *generator;
+    const rp_generation *jobs;
+    size_t count;
+    const rp_target *target;
+    rp_code_form form;
+    atomic_size_t next;
+    _Atomic(rp_status) first_error;
+} batch;
+
+static rp_status generate_one(const batch *b, const rp_generation *job) {
+    rp_code outcome = b->generator->generate(job->kernel, b->target, b->form, job->code);
+    RP_TRY(rp_writer_status(job->code));
+    if (outcome != RP_CODE_OK) {
+        return rp_fail(outcome, "generating a %s kernel: %s",
+                       rp_kernel_kind_name(job->kernel->kind), (const char *)job->code->data);
+    }
+    return RP_OK;
+}
+
+static void *work(void *context) {
+    batch *b = context;
+    for (size_t i = b->next++; i < b->count && !b->first_error; i = b->next++) {
+        rp_status status = generate_one(b, &b->jobs[i]);
+        rp_status none = RP_OK;
+        if (status && !atomic_compare_exchange_strong(&b->first_error, &none, status)) {
+            rp_status_free(status);
+        }
+    }
+    return NULL;
+}
+
+rp_status rp_generate(const rp_generation *jobs, size_t count, const rp_target *target,
+                      rp_code_form form, int threads) {
+    batch b = {.jobs = jobs, .count = count, .target = target, .form = form};
+    if (count == 0) {
+        return RP_OK;
+    }
+    RP_TRY(load_generator(&b.generator));
+    pthread_t helpers[MOST_THREADS];
+    int started = 0;
+    while (started + 1 < threads && started < MOST_THREADS && (size_t)started + 1 < count &&
+           rp_thread_start(&helpers[started], work, &b) == 0) {
+        started++;
+    }
+    work(&b);
+    while (started > 0) {
+        pthread_join(helpers[--started], NULL);
+    }
+    return b.first_error;
+}

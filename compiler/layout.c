@@ -1,0 +1,181 @@
+/* Every stored value is row-major, so a layout is a permutation: the value is computed with its
+ * axes in memory order, and permuted to the order that the user sees. This pass pushes such
+ * permutations down the graph, where they cancel (a convolution's channels-last result reaches the
+ * next convolution untouched) or end as index arithmetic in a matmul or a bound tensor's kernel. */
+#include "compiler/passes.h"
+
+#include "base/arithmetic.h"
+#include "compiler/rewrite.h"
+#include "compiler/shape.h"
+
+typedef struct layouts {
+    bool *pinned; /* the value's elements reach a bound tensor in order, so it stays row-major */
+    uint32_t *uses;
+} layouts;
+
+/* For each axis, its place in memory. */
+typedef struct order {
+    int64_t place[RP_MAX_RANK];
+    bool permuted;
+} order;
+
+static bool *find_pinned(const rp_ir *ir, rp_arena *arena) {
+    bool *pinned = RP_NEW(arena, bool, ir->nodes.count);
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_OUTPUT].count; i++) {
+        pinned[ir->slots[RP_SLOT_OUTPUT].items[i].value] = true;
+    }
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count; i++) {
+        const rp_slot *state = &ir->slots[RP_SLOT_STATE].items[i];
+        pinned[state->update == RP_NONE ? state->value : state->update] = true;
+    }
+    for (rp_value value = ir->nodes.count; value-- > 0;) {
+        const rp_node *node = rp_ir_node(ir, value);
+        bool elementwise = rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
+        bool keeps_first = node->op == RP_OP_RESHAPE || node->op == RP_OP_OVERWRITE;
+        for (uint32_t i = 0; i < (elementwise ? node->operand_count : keeps_first); i++) {
+            pinned[node->operands[i]] |= pinned[value];
+        }
+    }
+    return pinned;
+}
+
+/* Also gives how many elements lie behind the value. */
+static order order_of(const rp_rewriter *r, rp_value value, double *out_weight) {
+    rp_node node = rp_node_of(r, value);
+    if (node.op == RP_OP_BROADCAST) {
+        node = rp_node_of(r, node.operands[0]);
+    }
+    order result = {.permuted = node.op == RP_OP_PERMUTE};
+    for (int axis = 0; result.permuted && axis < node.type.rank; axis++) {
+        result.place[axis] = node.attributes[axis];
+    }
+    *out_weight = rp_nominal_count(&node.type);
+    return result;
+}
+
+/* The order of the largest operand. A permutation wins a tie: someone had a reason for it. */
+static order prevailing_order(const rp_rewriter *r, const rp_node *node) {
+    order best = {0};
+    double best_weight = 0;
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        double weight = 0;
+        order candidate = order_of(r, node->operands[i], &weight);
+        if (weight > best_weight || (weight == best_weight && !best.permuted)) {
+            best = candidate;
+            best_weight = weight;
+        }
+    }
+    return best;
+}
+
+static rp_value in_memory_order(rp_rewriter *r, rp_value x, const order *o) {
+    int64_t axes[RP_MAX_RANK];
+    for (int axis = 0; axis < rp_type_of(r, x).rank; axis++) {
+        axes[o->place[axis]] = axis;
+    }
+    return rp_emit_permute(r, x, axes);
+}
+
+/* For ops that treat all axes alike, but for those that an attribute names. */
+static rp_value compute_in_order(rp_rewriter *r, const rp_node *node, order o) {
+    rp_value operands[3];
+    int64_t attributes[4];
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        operands[i] = in_memory_order(r, node->operands[i], &o);
+    }
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        attributes[i] = node->attributes[i];
+    }
+    if (node->op == RP_OP_REDUCE) {
+        attributes[RP_COMBINED_AXES] = 0;
+        for (int axis = 0; axis < node->type.rank; axis++) {
+            int64_t reduced = rp_has_bit((uint64_t)node->attributes[RP_COMBINED_AXES], axis);
+            attributes[RP_COMBINED_AXES] |= reduced << o.place[axis];
+        }
+    } else if (rp_op_describe(node->op)->op_class == RP_OP_CLASS_VIEW) {
+        attributes[0] = o.place[node->attributes[0]];
+    }
+    if (node->op == RP_OP_WINDOW) {
+        o.place[node->type.rank - 1] = node->type.rank - 1;
+    }
+    rp_value result =
+        rp_emit_op(r, node->op, operands, node->operand_count, attributes, node->attribute_count);
+    return rp_emit_permute(r, result, o.place);
+}
+
+/* Gives each new axis a key that sorts as its place in memory does. False if the reshape merges
+ * axes that are not neighbours there. */
+static bool rank_reshaped_axes(const rp_reshape_pieces *pieces, const rp_node *permute, int *keys) {
+    for (int i = 0; i < pieces->count; i++) {
+        int first = pieces->from[i];
+        for (int axis = first + 1; axis < pieces->from[i + 1]; axis++) {
+            if (permute->attributes[axis] != permute->attributes[axis - 1] + 1) {
+                return false;
+            }
+        }
+        for (int axis = pieces->to[i]; axis < pieces->to[i + 1]; axis++) {
+            /* A new axis of extent 1 follows the one before it. */
+            bool is_new = first == pieces->from[i + 1];
+            int place = !is_new ? (int)permute->attributes[first]
+                        : axis  ? keys[axis - 1] / RP_MAX_RANK
+                                : 0;
+            keys[axis] = place * RP_MAX_RANK + axis;
+        }
+    }
+    return true;
+}
+
+static rp_value reshape_in_order(rp_rewriter *r, const rp_node *node) {
+    rp_node permute = rp_node_of(r, node->operands[0]);
+    rp_reshape_pieces pieces = rp_cut_reshape(r->extents, &permute.type, &node->type);
+    int keys[RP_MAX_RANK] = {0};
+    if (permute.op != RP_OP_PERMUTE || !rank_reshaped_axes(&pieces, &permute, keys)) {
+        return rp_emit(r, node);
+    }
+    int64_t place[RP_MAX_RANK] = {0};
+    rp_type stored = node->type;
+    for (int axis = 0; axis < stored.rank; axis++) {
+        for (int other = 0; other < stored.rank; other++) {
+            place[axis] += keys[other] < keys[axis];
+        }
+        stored.shape[place[axis]] = node->type.shape[axis];
+    }
+    return rp_emit_permute(r, rp_emit_reshape(r, permute.operands[0], stored), place);
+}
+
+/* (a b)^T is b^T a^T, which writes a bound tensor in its own order. */
+static rp_value transpose_product(rp_rewriter *r, rp_value value, const rp_node *node) {
+    const layouts *l = r->context;
+    rp_node product = rp_node_of(r, node->operands[0]);
+    rp_value result = rp_emit(r, node);
+    if (product.op != RP_OP_MATMUL || !l->pinned[value] ||
+        l->uses[rp_ir_node(r->from, value)->operands[0]] > 1 ||
+        result != rp_emit_transpose(r, node->operands[0])) {
+        return result;
+    }
+    rp_value left = rp_emit_transpose(r, product.operands[1]);
+    return RP_APPLY(r, MATMUL, left, rp_emit_transpose(r, product.operands[0]));
+}
+
+static rp_value lay_out(rp_rewriter *r, rp_value value, const rp_node *node) {
+    const layouts *l = r->context;
+    if (node->op == RP_OP_PERMUTE) {
+        return transpose_product(r, value, node);
+    }
+    if (node->op == RP_OP_RESHAPE) {
+        return reshape_in_order(r, node);
+    }
+    bool elementwise = rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
+    bool follows = node->op == RP_OP_REDUCE || node->op == RP_OP_SLICE ||
+                   node->op == RP_OP_WINDOW ||
+                   (!l->pinned[value] && node->op != RP_OP_COPY &&
+                    (elementwise || node->op == RP_OP_OVERWRITE));
+    order o = follows ? prevailing_order(r, node) : (order){0};
+    return o.permuted ? compute_in_order(r, node, o) : rp_emit(r, node);
+}
+
+rp_ir *rp_choose_layouts(const rp_ir *ir) {
+    rp_arena *arena = ir->extents->arena;
+    layouts l = {find_pinned(ir, arena), rp_count_uses(ir, arena)};
+    return rp_rewrite(ir, ir->extents, lay_out, &l);
+}

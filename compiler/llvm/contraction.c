@@ -1,0 +1,229 @@
+/* A contraction's task, from the outside in: blocks of the depth, tiles of rows, panels of columns,
+ * and steps of the depth with the tile in registers. Tiles go to the scratch, and the rest of the
+ * kernel then runs over those rows of it, so the tile's code is the same whatever was fused. */
+#include "compiler/llvm/contraction.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    MOST_ROWS = 8,
+    MOST_VECTORS = 4,
+    MOST_UNROLLED = 12
+};
+
+typedef struct tile {
+    int rows;
+    ref lefts[MOST_ROWS]; /* addresses at depth 0 */
+    ref right;
+    ref sums[MOST_ROWS][MOST_VECTORS];
+} tile;
+
+static const rp_instruction *operand_of(const contraction *c, int operand) {
+    return rp_kernel_at(c->b->kernel, rp_kernel_at(c->b->kernel, c->product)->operands[operand]);
+}
+
+/* `position` is a row of the first operand or a column of the second. */
+static ref operand_start(const contraction *c, int operand, ref position) {
+    builder *b = c->b;
+    span own = operand == 0 ? c->rows : c->columns;
+    if (c->blocking->feeds[operand] != RP_FEED_DIRECT) {
+        return (operand == 0 ? packed_left_at : packed_right_at)(c, minus(b, position, own.begin),
+                                                                 number(b, 0));
+    }
+    site s = inner_site(b, &c->operands[operand]);
+    place(b, &s, own.axes, position);
+    evaluate(b, &s);
+    return address_at(b, &s, operand_of(c, operand), c->depth.axes);
+}
+
+static ref operand_offset(const contraction *c, int operand, const site *step, ref position) {
+    builder *b = c->b;
+    rp_feed feed = c->blocking->feeds[operand];
+    if (feed != RP_FEED_DIRECT) {
+        int64_t stride = operand == 1             ? c->width
+                         : feed == RP_FEED_ACROSS ? c->blocking->left_stride
+                                                  : 1;
+        return with(b, LLVMMul, minus(b, position, c->depth.begin), stride);
+    }
+    ref offset = number(b, 0);
+    for (int axis = 0; axis < b->kernel->axis_count; axis++) {
+        if (rp_has_bit(c->depth.axes, axis)) {
+            rp_extent stride =
+                rp_kernel_stride(b->kernel, operand_of(c, operand)->operands[0], axis);
+            offset = plus(b, offset, times(b, step->positions[axis], extent(b, stride)));
+        }
+    }
+    return offset;
+}
+
+static void emit_step(const contraction *c, const tile *t, const site *step, ref position) {
+    builder *b = c->b;
+    ref left_offset = operand_offset(c, 0, step, position);
+    ref right = element_at(b, c->element, t->right, operand_offset(c, 1, step, position));
+    ref rights[MOST_VECTORS];
+    for (int v = 0; v < c->blocking->tile_vectors; v++) {
+        rights[v] = load(b, c->element, c->lanes,
+                         element_at(b, c->element, right, number(b, v * c->lanes)), NULL);
+    }
+    for (int r = 0; r < t->rows; r++) {
+        ref left =
+            load(b, c->element, 1, element_at(b, c->element, t->lefts[r], left_offset), NULL);
+        left = splat(b, left, c->lanes);
+        for (int v = 0; v < c->blocking->tile_vectors; v++) {
+            set(b, t->sums[r][v], multiply_add(b, left, rights[v], get(b, t->sums[r][v])));
+        }
+    }
+}
+
+static void emit_steps(const contraction *c, const tile *t) {
+    builder *b = c->b;
+    site idle = inner_site(b, &c->outer);
+    idle.wanted = RP_NEW(b->arena, bool, b->kernel->body.count);
+    span depth = c->depth;
+    if (depth.is_whole && depth.longest <= MOST_UNROLLED) {
+        for (int64_t position = 0; position < depth.longest; position++) {
+            place(b, &idle, depth.axes, number(b, position));
+            emit_step(c, t, &idle, number(b, position));
+        }
+        return;
+    }
+    if (c->blocking->feeds[0] != RP_FEED_DIRECT && c->blocking->feeds[1] != RP_FEED_DIRECT) {
+        depth.axes = 1U << rp_highest_bit(depth.axes);
+    }
+    WALK(b, step, &idle, depth, SCALAR) {
+        emit_step(c, t, &step.site, step.position);
+    }
+}
+
+/* `first_row` is that of the tile that `row` lies in. */
+static ref sum_at(const contraction *c, ref first_row, ref row, ref column) {
+    builder *b = c->b;
+    ref line = with(b, LLVMMul, minus(b, row, c->blocking->is_deep ? c->rows.begin : first_row),
+                    b->tiling->cuts[1].chunk);
+    ref sums = scratch_at(b, number(b, c->blocking->offsets[2]));
+    return element_at(b, c->element, sums, plus(b, line, minus(b, column, c->columns.begin)));
+}
+
+static void save_tile(const contraction *c, const tile *t, ref corner, bool adds) {
+    builder *b = c->b;
+    for (int r = 0; r < t->rows; r++) {
+        for (int v = 0; v < c->blocking->tile_vectors; v++) {
+            ref address = element_at(b, c->element, corner,
+                                     number(b, r * b->tiling->cuts[1].chunk + v * c->lanes));
+            ref sum = get(b, t->sums[r][v]);
+            if (adds) {
+                set(b, t->sums[r][v], plus(b, sum, load(b, c->element, c->lanes, address, NULL)));
+            } else {
+                store(b, sum, address, NULL);
+            }
+        }
+    }
+}
+
+/* With `clamps`, the last row stands in for those past the end. */
+static void emit_tiles(const contraction *c, ref first_row, int rows, bool clamps) {
+    builder *b = c->b;
+    tile t = {.rows = rows};
+    for (int r = 0; r < rows; r++) {
+        ref row = with(b, LLVMAdd, first_row, r);
+        t.lefts[r] =
+            operand_start(c, 0, clamps ? least(b, row, with(b, LLVMSub, c->rows.end, 1)) : row);
+    }
+    FOR(b, panel, c->columns.begin, c->columns.end, c->width) {
+        t.right = operand_start(c, 1, panel.index);
+        for (int i = 0; i < rows * c->blocking->tile_vectors; i++) {
+            t.sums[i % rows][i / rows] =
+                variable(b, LLVMConstNull(vector_of(c->element, c->lanes)));
+        }
+        emit_steps(c, &t);
+        ref corner = sum_at(c, first_row, first_row, panel.index);
+        if (c->blocking->is_deep) {
+            IF(b, compare(b, LLVMIntSGT, c->depth.begin, number(b, 0))) {
+                save_tile(c, &t, corner, true);
+            }
+        }
+        save_tile(c, &t, corner, false);
+    }
+}
+
+static void emit_epilogue(const contraction *c, ref first_row) {
+    builder *b = c->b;
+    WALK(b, row, &c->outer, piece_of(b, c->rows, first_row, c->blocking->tile_rows), SCALAR) {
+        WALK(b, strip, &row.site, c->columns, b->tiling->lanes) {
+            ref sums = sum_at(c, first_row, row.position, strip.position);
+            strip.site.values[c->product] =
+                load(b, c->element, strip.site.lanes, sums, strip.site.tail);
+            evaluate(b, &strip.site);
+            emit_stores(b, &strip.site, 0, false);
+        }
+    }
+}
+
+/* A thread's next task often needs the same block. The scratch's first word says which it holds. */
+static void pack_right_unless_packed(const contraction *c, span batch) {
+    builder *b = c->b;
+    ref tag = plus(b, times(b, batch.begin, whole_span(b, c->columns.axes).end), c->columns.begin);
+    tag = plus(b, times(b, tag, at_least_one(b, whole_span(b, c->depth.axes).end)), c->depth.begin);
+    tag = with(b, LLVMAdd, tag, 1);
+    IF(b, compare(b, LLVMIntNE, load(b, integer_type(b, 64), 1, b->scratch, NULL), tag)) {
+        store(b, tag, b->scratch, NULL);
+        pack_right(c);
+    }
+}
+
+static void emit_block(const contraction *c, span batch) {
+    builder *b = c->b;
+    if (c->blocking->feeds[1] != RP_FEED_DIRECT) {
+        pack_right_unless_packed(c, batch);
+    }
+    if (c->blocking->feeds[0] != RP_FEED_DIRECT) {
+        pack_left(c);
+    }
+    int height = c->blocking->tile_rows;
+    int64_t all_rows = rp_kernel_length(b->kernel, c->rows.axes);
+    FOR(b, first, c->rows.begin, c->rows.end, height) {
+        if (all_rows < 0 || all_rows % height == 0) {
+            emit_tiles(c, first.index, height, all_rows < 0);
+        } else {
+            ref is_full =
+                compare(b, LLVMIntSLE, with(b, LLVMAdd, first.index, height), c->rows.end);
+            IF(b, is_full) {
+                emit_tiles(c, first.index, height, false);
+            }
+            IF(b, LLVMBuildNot(b->at, is_full, "")) {
+                emit_tiles(c, first.index, (int)(all_rows % height), false);
+            }
+        }
+        IF(b, compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end)) {
+            emit_epilogue(c, first.index);
+        }
+    }
+}
+
+void emit_contraction_task(builder *b, const site *outer, const span *pieces) {
+    contraction c = {b,
+                     &b->tiling->blocking,
+                     rp_kernel_find(b->kernel, RP_DO_PRODUCT),
+                     .lanes = b->tiling->lanes.narrow,
+                     .outer = inner_site(b, outer),
+                     .rows = pieces[2],
+                     .columns = pieces[1]};
+    const rp_instruction *product = rp_kernel_at(b->kernel, c.product);
+    c.element = register_type(b, product->dtype);
+    c.width = c.lanes * c.blocking->tile_vectors;
+    place(b, &c.outer, pieces[0].axes, pieces[0].begin);
+    for (int i = 0; i < 2; i++) {
+        c.operands[i] = c.outer;
+        c.operands[i].wanted = rp_kernel_needs(b->kernel, product->operands[i], b->arena);
+    }
+    span depth = c.depth = whole_span(b, rp_kernel_axes(b->kernel, RP_AXIS_REDUCED));
+    if (!c.blocking->is_deep) {
+        emit_block(&c, pieces[0]);
+        return;
+    }
+    FOR(b, start, depth.begin, at_least_one(b, depth.end), c.blocking->depth) {
+        c.depth = piece_of(b, depth, start.index, c.blocking->depth);
+        c.depth.end = least(b, c.depth.end, depth.end);
+        emit_block(&c, pieces[0]);
+    }
+}

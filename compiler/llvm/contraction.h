@@ -1,0 +1,29 @@
+/* What the parts of a contraction's generator share. */
+#ifndef RP_COMPILER_LLVM_CONTRACTION_H
+#define RP_COMPILER_LLVM_CONTRACTION_H
+
+#include "compiler/llvm/walk.h"
+
+/* One task, at one block of its depth. */
+typedef struct contraction {
+    builder *b;
+    const rp_blocking *blocking;
+    uint32_t product;
+    LLVMTypeRef element;
+    int lanes;
+    int width; /* of a tile, and so of a panel */
+    site outer;
+    site operands[2]; /* the same place, wanting only what that operand needs */
+    span rows;
+    span columns;
+    span depth;
+} contraction;
+
+/* Addresses in the scratch. Positions are counted from the start of the block. */
+ref packed_left_at(const contraction *c, ref row, ref depth);
+ref packed_right_at(const contraction *c, ref panel_column, ref depth);
+
+void pack_left(const contraction *c);
+void pack_right(const contraction *c);
+
+#endif

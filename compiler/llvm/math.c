@@ -1,0 +1,189 @@
+/* Transcendental functions. The polynomials are minimax fits to the relative error of the whole
+ * function, by Lawson's iteration, with each coefficient rounded to f32 before the next is fitted.
+ */
+#include "compiler/llvm/element.h"
+
+#include "base/arithmetic.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* ln 2 in two parts, the first so short that its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62ep-1
+#define LN2_LOW (M_LN2 - LN2_HIGH)
+
+/* Adding this rounds a small float to an integer, which is then the low bits of the sum. */
+#define ROUNDER 0x1.8p23
+
+#define POLYNOMIAL(b, x, ...)                                                                      \
+    horner(b, x, (const double[]){__VA_ARGS__}, RP_COUNT_OF(((const double[]){__VA_ARGS__})))
+
+/* The constant term comes first. */
+static ref horner(builder *b, ref x, const double *coefficients, size_t count) {
+    ref sum = real_like(x, coefficients[--count]);
+    while (count > 0) {
+        sum = multiply_add(b, sum, x, real_like(x, coefficients[--count]));
+    }
+    return sum;
+}
+
+static ref is_below(builder *b, ref x, double limit) {
+    return compare_reals(b, LLVMRealOLT, x, real_like(x, limit));
+}
+
+/* NaN stays. */
+static ref at_most(builder *b, ref x, double limit) {
+    return choose(b, compare_reals(b, LLVMRealOGT, x, real_like(x, limit)), real_like(x, limit), x);
+}
+
+static ref with_sign_of(builder *b, ref magnitude, ref x) {
+    return call_intrinsic(b, "llvm.copysign", (LLVMTypeRef[]){LLVMTypeOf(x)}, 1,
+                          (ref[]){magnitude, x}, 2);
+}
+
+/* x * 2^n, by AVX-512's instruction. */
+static ref scale_natively(builder *b, ref x, ref n) {
+    int half = lanes_of(x) / 2;
+    if (half >= 16) {
+        ref low = scale_natively(b, some_lanes(b, x, 0, half), some_lanes(b, n, 0, half));
+        return joined(
+            b, low, scale_natively(b, some_lanes(b, x, half, half), some_lanes(b, n, half, half)));
+    }
+    ref current_rounding = LLVMConstInt(integer_type(b, 32), 4, false);
+    ref arguments[] = {x, n, x, LLVMConstAllOnes(integer_type(b, 16)), current_rounding};
+    return call_intrinsic(b, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, 5);
+}
+
+/* In two steps, since 2^n itself may lie outside the normal range. */
+static ref scale_by_exponent(builder *b, ref x, ref n) {
+    ref half = with(b, LLVMAShr, n, 1);
+    ref steps[] = {half, minus(b, n, half)};
+    for (int i = 0; i < 2; i++) {
+        x = times(b, x, float_of(b, with(b, LLVMShl, with(b, LLVMAdd, steps[i], 127), 23)));
+    }
+    return x;
+}
+
+/* For x up to 89. exp(n ln 2 + r) is 2^n exp(r), with |r| at most ln(2) / 2. */
+static ref bounded_exp(builder *b, ref x) {
+    ref vanishes = is_below(b, x, -104);
+    x = choose(b, vanishes, real_like(x, 0), x);
+    ref shifted = multiply_add(b, x, real_like(x, M_LOG2E), real_like(x, ROUNDER));
+    ref n = minus(b, shifted, real_like(x, ROUNDER));
+    ref r =
+        multiply_add(b, n, real_like(x, -LN2_LOW), multiply_add(b, n, real_like(x, -LN2_HIGH), x));
+    ref power =
+        POLYNOMIAL(b, r, 1, 1, 0.49999994, 0.166665211, 0.0416682772, 0.00836868677, 0.00138198258);
+    power = b->target->scales && lanes_of(x) >= 16
+                ? scale_natively(b, power, n)
+                : scale_by_exponent(
+                      b, power, minus(b, bits_of(b, shifted), bits_of(b, real_like(x, ROUNDER))));
+    /* A zero is chosen and not computed, since underflow is slow and masked scores are common. */
+    return choose(b, vanishes, real_like(x, 0), power);
+}
+
+static ref inline_exp(builder *b, ref x) {
+    return bounded_exp(b, at_most(b, x, 89));
+}
+
+/* log(2^n (1 + f)) is n ln 2 + log(1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
+static ref inline_log(builder *b, ref x) {
+    ref subnormal = is_below(b, x, 0x1p-126);
+    ref bits = bits_of(b, times(b, x, choose(b, subnormal, real_like(x, 0x1p23), real_like(x, 1))));
+    ref exponent = with(b, LLVMAShr, minus(b, bits, bits_of(b, real_like(x, M_SQRT1_2))), 23);
+    ref f = minus(b, float_of(b, minus(b, bits, with(b, LLVMShl, exponent, 23))), real_like(x, 1));
+    ref n = convert(b, LLVMSIToFP, exponent, element_of(x));
+    n = choose(b, subnormal, minus(b, n, real_like(x, 23)), n);
+    ref tail = POLYNOMIAL(b, f, -0.499999911, 0.333339483, -0.250017822, 0.199621513, -0.165701091,
+                          0.149169251, -0.143093601, 0.0873943046);
+    tail = multiply_add(b, times(b, f, f), tail, times(b, n, real_like(x, LN2_LOW)));
+    ref result = multiply_add(b, n, real_like(x, LN2_HIGH), plus(b, f, tail));
+    result = choose(b, is_below(b, x, INFINITY), result, x);
+    result = choose(b, compare_reals(b, LLVMRealOEQ, x, real_like(x, 0)), real_like(x, -INFINITY),
+                    result);
+    return choose(b, is_below(b, x, 0), real_like(x, NAN), result);
+}
+
+static ref inline_tanh(builder *b, ref x) {
+    ref a = at_most(b, apply_intrinsic(b, "llvm.fabs", x), 10);
+    ref square = times(b, a, a);
+    ref near = POLYNOMIAL(b, square, -0.333332837, 0.133314848, -0.0537429899, 0.0206490103,
+                          -0.00571535481);
+    near = multiply_add(b, times(b, near, square), a, a);
+    ref one = real_like(x, 1);
+    ref far = minus(
+        b, one, binary(b, LLVMFDiv, real_like(x, 2), plus(b, bounded_exp(b, plus(b, a, a)), one)));
+    return with_sign_of(b, choose(b, is_below(b, a, 0.625), near, far), x);
+}
+
+/* From 1 on, the fit is to the logarithm of 1 - erf. */
+static ref inline_erf(builder *b, ref x) {
+    ref a = at_most(b, apply_intrinsic(b, "llvm.fabs", x), 4);
+    ref one = real_like(x, 1);
+    ref near = POLYNOMIAL(b, times(b, a, a), 0.128379166, -0.37612626, 0.112835787, -0.0268533472,
+                          0.0051871622, -0.00079978531, 7.80690316e-05);
+    ref far = POLYNOMIAL(b, minus(b, a, one), -1.84960556, -2.63896275, -0.843172371, -0.0412621647,
+                         0.00945243984, -0.00148067914, 8.99247971e-05);
+    return with_sign_of(b,
+                        choose(b, is_below(b, a, 1), multiply_add(b, near, a, a),
+                               minus(b, one, bounded_exp(b, far))),
+                        x);
+}
+
+static ref minus_magnitude(builder *b, ref x) {
+    return LLVMBuildFNeg(b->at, apply_intrinsic(b, "llvm.fabs", x), "");
+}
+
+/* `small` is exp(-|x|), which cannot overflow. */
+static ref sigmoid_from(builder *b, ref x, ref small) {
+    ref one = real_like(x, 1);
+    return binary(b, LLVMFDiv, choose(b, is_below(b, x, 0), small, one), plus(b, small, one));
+}
+
+static ref inline_sigmoid(builder *b, ref x) {
+    return sigmoid_from(b, x, bounded_exp(b, minus_magnitude(b, x)));
+}
+
+ref inline_math(builder *b, rp_op op, ref x) {
+    static ref (*const functions[])(builder *, ref) = {
+        [RP_OP_EXP] = inline_exp, [RP_OP_LOG] = inline_log,         [RP_OP_TANH] = inline_tanh,
+        [RP_OP_ERF] = inline_erf, [RP_OP_SIGMOID] = inline_sigmoid,
+    };
+    return functions[op](b, x);
+}
+
+/* Not a builtin, so that LLVM does not turn it into a call of something that the loader lacks. */
+static ref library_function(builder *b, rp_op op, LLVMTypeRef element, unsigned arity) {
+    char name[16];
+    snprintf(name, sizeof name, "%s%s", op == RP_OP_TRUNC_MOD ? "fmod" : rp_op_describe(op)->name,
+             LLVMGetTypeKind(element) == LLVMFloatTypeKind ? "f" : "");
+    ref function = LLVMGetNamedFunction(b->module, name);
+    if (!function) {
+        function = LLVMAddFunction(
+            b->module, name,
+            LLVMFunctionType(element, (LLVMTypeRef[]){element, element}, arity, false));
+        add_attribute(b, function, "nobuiltin");
+    }
+    return function;
+}
+
+ref library_math(builder *b, rp_op op, ref x, ref y) {
+    if (op == RP_OP_SIGMOID) {
+        return sigmoid_from(b, x, library_math(b, RP_OP_EXP, minus_magnitude(b, x), NULL));
+    }
+    unsigned arity = y ? 2 : 1;
+    int lanes = y && lanes_of(y) > 1 ? lanes_of(y) : lanes_of(x);
+    LLVMTypeRef element = element_of(x);
+    ref function = library_function(b, op, element, arity);
+    ref places[] = {variable(b, splat(b, x, lanes)), y ? variable(b, splat(b, y, lanes)) : NULL};
+    FOR(b, lane, number(b, 0), number(b, lanes), 1) {
+        ref arguments[2];
+        for (unsigned i = 0; i < arity; i++) {
+            arguments[i] = load(b, element, 1, element_at(b, element, places[i], lane.index), NULL);
+        }
+        ref result =
+            LLVMBuildCall2(b->at, LLVMGlobalGetValueType(function), function, arguments, arity, "");
+        store(b, result, element_at(b, element, places[0], lane.index), NULL);
+    }
+    return get(b, places[0]);
+}

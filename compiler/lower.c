@@ -1,0 +1,404 @@
+/* Each root is evaluated at a symbolic point of the group's space. A view changes the point on its
+ * way down, so views leave nothing behind but the indices and masks of loads.
+ *
+ * A reshape needs a division wherever it cuts one of the kernel's axes. Then that axis is split and
+ * the group is lowered again, until no split would help. */
+#include "compiler/lower.h"
+
+#include "base/arithmetic.h"
+#include "compiler/shape.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A contraction's depth is the axis of its space after the last. */
+typedef struct axis_list {
+    int count;
+    rp_axis axes[RP_MAX_AXES];
+    int origins[RP_MAX_AXES]; /* the axis of the space that each is part of */
+} axis_list;
+
+typedef struct lowerer {
+    const rp_fusion *fusion;
+    const rp_ir *ir;
+    uint32_t group;
+    rp_body_builder b;
+    rp_interner lowered; /* by value, mask and point; a member by value alone */
+    rp_accesses accesses;
+    rp_indices sources;
+} lowerer;
+
+static uint32_t add(lowerer *l, rp_instruction instruction) {
+    return rp_body_add(&l->b, instruction);
+}
+
+static uint32_t compute(lowerer *l, rp_op op, rp_dtype dtype, uint32_t a, uint32_t b, uint32_t c) {
+    return add(l, (rp_instruction){.kind = RP_DO_COMPUTE,
+                                   .op = op,
+                                   .dtype = dtype,
+                                   .operand_count = rp_op_describe(op)->arity,
+                                   .operands = {a, b, c}});
+}
+
+/* Masks are RP_NONE where they would always be true. */
+static uint32_t both(lowerer *l, uint32_t a, uint32_t b) {
+    return a == RP_NONE ? b : b == RP_NONE ? a : compute(l, RP_OP_AND, RP_BOOL, a, b, 0);
+}
+
+static uint32_t below(lowerer *l, uint32_t index, rp_extent limit) {
+    if (rp_index_is_below(&l->b, index, limit)) {
+        return RP_NONE;
+    }
+    return add(l, (rp_instruction){.kind = RP_DO_BELOW,
+                                   .dtype = RP_BOOL,
+                                   .operand_count = 1,
+                                   .operands = {index},
+                                   .immediate = limit});
+}
+
+static uint32_t constant(lowerer *l, rp_dtype dtype, int64_t bits) {
+    return add(l, (rp_instruction){.kind = RP_DO_CONSTANT, .dtype = dtype, .immediate = bits});
+}
+
+/* start + step * index */
+static uint32_t stepped(lowerer *l, rp_extent start, int64_t step, uint32_t index) {
+    return rp_index_add(&l->b, rp_index_constant(&l->b, start), index, step);
+}
+
+/* Completes a load or a store. The index's offset moves into the argument, so that kernels which
+ * differ only in where their slices start are one kernel. */
+static uint32_t access(lowerer *l, rp_instruction instruction, rp_value value, uint32_t mask) {
+    uint32_t *index = &instruction.operands[0];
+    rp_extent offset = rp_kernel_at(&l->b.kernel, *index)->immediate;
+    *index = rp_index_add(&l->b, *index, rp_index_constant(&l->b, offset), -1);
+    rp_access wanted = {
+        value, rp_extent_mul(l->b.extents, offset, (int64_t)rp_dtype_size(instruction.dtype)),
+        instruction.kind == RP_DO_STORE};
+    uint32_t at = 0;
+    while (at < l->accesses.count && (l->accesses.items[at].value != value ||
+                                      l->accesses.items[at].byte_offset != wanted.byte_offset)) {
+        at++;
+    }
+    if (at == l->accesses.count) {
+        RP_PUSH(l->b.arena, &l->accesses, wanted);
+    }
+    instruction.immediate = at;
+    if (mask != RP_NONE) {
+        instruction.operands[instruction.operand_count++] = mask;
+    }
+    return add(l, instruction);
+}
+
+/* Whether the index is in range even where the masks round it are false. */
+static bool is_always_inside(lowerer *l, uint32_t index, rp_extent count) {
+    const rp_instruction *sum = rp_kernel_at(&l->b.kernel, index);
+    for (uint32_t i = 0; i < sum->term_count; i++) {
+        if (rp_kernel_at(&l->b.kernel, sum->terms[i].instruction)->kind != RP_DO_AXIS) {
+            return false;
+        }
+    }
+    return rp_index_is_below(&l->b, index, count);
+}
+
+/* A root or a given value, seen in the shape `type`. */
+static uint32_t fetch(lowerer *l, rp_value value, const rp_type *type, const rp_point *point,
+                      uint32_t mask) {
+    if (l->fusion->values[value].group == l->group) {
+        return rp_interner_find(&l->lowered, &value, sizeof value);
+    }
+    uint32_t index = rp_point_flatten(&l->b, point, type);
+    if (mask != RP_NONE && is_always_inside(l, index, rp_type_count(l->b.extents, type))) {
+        mask = RP_NONE;
+    }
+    rp_instruction load = {
+        .kind = RP_DO_LOAD, .dtype = type->dtype, .operand_count = 1, .operands = {index}};
+    return access(l, load, value, mask);
+}
+
+static uint32_t lower_node(lowerer *l, const rp_node *node, const rp_point *point, uint32_t mask);
+
+/* The value at a point, which lies inside it wherever `mask` is true. The recursion is bounded by
+ * the cost that one root may inline. */
+static uint32_t lower(lowerer *l, rp_value value, const rp_point *point, uint32_t mask) {
+    const rp_node *node = rp_ir_node(l->ir, value);
+    if (l->fusion->values[value].role != RP_ROLE_INLINE) {
+        return fetch(l, value, &node->type, point, mask);
+    }
+    uint32_t key[2 + RP_MAX_RANK] = {value, mask};
+    size_t size = (2 + (size_t)node->type.rank) * sizeof key[0];
+    memcpy(key + 2, point->at, size - 2 * sizeof key[0]);
+    uint32_t known = rp_interner_find(&l->lowered, key, size);
+    return known != RP_NONE
+               ? known
+               : rp_intern(l->b.arena, &l->lowered, key, size, lower_node(l, node, point, mask));
+}
+
+static uint32_t lower_view(lowerer *l, const rp_node *node, const rp_point *point, uint32_t mask) {
+    rp_value x = node->operands[0];
+    const rp_type *type = rp_ir_type(l->ir, x);
+    const int64_t *attributes = node->attributes;
+    rp_point from = *point;
+    if (node->op == RP_OP_RESHAPE) {
+        if (l->fusion->values[x].role != RP_ROLE_INLINE) {
+            return fetch(l, x, &node->type, point, mask);
+        }
+        from = rp_point_reshape(&l->b, point, &node->type, type);
+    } else if (node->op == RP_OP_PERMUTE) {
+        for (int axis = 0; axis < type->rank; axis++) {
+            from.at[attributes[axis]] = point->at[axis];
+        }
+    } else if (node->op == RP_OP_BROADCAST) {
+        for (int axis = 0; axis < type->rank; axis++) {
+            from.at[axis] = type->shape[axis] == 1 ? rp_index_constant(&l->b, 0) : point->at[axis];
+        }
+    } else if (node->op == RP_OP_SLICE) {
+        uint32_t *at = &from.at[attributes[RP_SLICE_AXIS]];
+        *at = stepped(l, attributes[RP_SLICE_START], attributes[RP_SLICE_STEP], *at);
+    } else {
+        uint32_t *at = &from.at[attributes[RP_WINDOW_AXIS]];
+        *at = rp_index_add(&l->b, stepped(l, 0, attributes[RP_WINDOW_STEP], *at),
+                           point->at[type->rank], attributes[RP_WINDOW_DILATION]);
+    }
+    return lower(l, x, &from, mask);
+}
+
+static uint32_t choose(lowerer *l, rp_dtype dtype, uint32_t condition, uint32_t yes, uint32_t no) {
+    return condition == RP_NONE ? yes : compute(l, RP_OP_WHERE, dtype, condition, yes, no);
+}
+
+static uint32_t lower_overwrite(lowerer *l, const rp_node *node, const rp_point *point,
+                                uint32_t mask) {
+    rp_extents *table = l->b.extents;
+    int64_t axis = node->attributes[RP_SLICE_AXIS];
+    int64_t step = node->attributes[RP_SLICE_STEP];
+    int64_t sign = step > 0 ? 1 : -1;
+    rp_extent length = rp_ir_type(l->ir, node->operands[1])->shape[axis];
+    uint32_t distance = stepped(l, rp_extent_mul(table, node->attributes[RP_SLICE_START], -sign),
+                                sign, point->at[axis]);
+    rp_point inner = *point;
+    uint32_t gap = 0;
+    rp_index_divide(&l->b, distance, sign * step, &inner.at[axis], &gap);
+    uint32_t inside =
+        both(l, below(l, distance, rp_extent_mul(table, length, sign * step)), below(l, gap, 1));
+    uint32_t patch = lower(l, node->operands[1], &inner, both(l, mask, inside));
+    return choose(l, node->type.dtype, inside, patch, lower(l, node->operands[0], point, mask));
+}
+
+/* Moves the point to where the indices say, and returns the mask of that being inside operand 0. */
+static uint32_t follow_indices(lowerer *l, const rp_node *node, rp_point *point, uint32_t mask) {
+    int64_t axis = node->attributes[node->attribute_count - 1];
+    point->at[axis] = rp_index_of(&l->b, lower(l, node->operands[1], point, mask));
+    return below(l, point->at[axis], rp_ir_type(l->ir, node->operands[0])->shape[axis]);
+}
+
+static uint32_t lower_gather(lowerer *l, const rp_node *node, rp_point point, uint32_t mask) {
+    uint32_t valid = follow_indices(l, node, &point, mask);
+    uint32_t element = lower(l, node->operands[0], &point, both(l, mask, valid));
+    return choose(l, node->type.dtype, valid, element, constant(l, node->type.dtype, 0));
+}
+
+static uint32_t lower_random(lowerer *l, const rp_node *node, const rp_point *point) {
+    rp_instruction random = {.kind = RP_DO_RANDOM,
+                             .dtype = RP_U32,
+                             .operand_count = 3,
+                             .immediate = node->attributes[0]};
+    random.operands[0] = rp_point_flatten(&l->b, point, &node->type);
+    for (int word = 0; word < 2; word++) {
+        rp_instruction load = {.kind = RP_DO_LOAD,
+                               .dtype = RP_U64,
+                               .operand_count = 1,
+                               .operands = {rp_index_constant(&l->b, word)}};
+        random.operands[1 + word] = access(l, load, RP_NONE, RP_NONE);
+    }
+    return add(l, random);
+}
+
+static uint32_t lower_node(lowerer *l, const rp_node *node, const rp_point *point, uint32_t mask) {
+    RP_PUSH(l->b.arena, &l->sources, node->source);
+    switch (node->op) {
+    case RP_OP_CONSTANT:
+        return constant(l, node->type.dtype, node->attributes[1]);
+    case RP_OP_EXTENT:
+        return rp_index_constant(&l->b, node->attributes[0]);
+    case RP_OP_IOTA:
+        return point->at[0];
+    case RP_OP_RANDOM:
+        return lower_random(l, node, point);
+    case RP_OP_COPY:
+        return lower(l, node->operands[0], point, mask);
+    case RP_OP_OVERWRITE:
+        return lower_overwrite(l, node, point, mask);
+    case RP_OP_GATHER:
+        return lower_gather(l, node, *point, mask);
+    default:
+        break;
+    }
+    if (rp_op_describe(node->op)->op_class == RP_OP_CLASS_VIEW) {
+        return lower_view(l, node, point, mask);
+    }
+    uint32_t operands[3] = {0};
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        operands[i] = lower(l, node->operands[i], point, mask);
+    }
+    return compute(l, node->op, node->type.dtype, operands[0], operands[1], operands[2]);
+}
+
+static void store(lowerer *l, rp_value value, const rp_point *point, uint32_t element,
+                  rp_op combiner, uint32_t mask) {
+    const rp_type *type = rp_ir_type(l->ir, value);
+    rp_instruction instruction = {.kind = RP_DO_STORE,
+                                  .op = combiner,
+                                  .dtype = type->dtype,
+                                  .operand_count = 2,
+                                  .operands = {rp_point_flatten(&l->b, point, type), element}};
+    access(l, instruction, value, mask);
+}
+
+static void lower_patch(lowerer *l, rp_value value, rp_point point) {
+    const rp_node *node = rp_ir_node(l->ir, value);
+    uint32_t element = lower(l, node->operands[node->operand_count - 1], &point, RP_NONE);
+    if (node->op == RP_OP_SCATTER) {
+        uint32_t valid = follow_indices(l, node, &point, RP_NONE);
+        store(l, value, &point, element, (rp_op)node->attributes[RP_COMBINER], valid);
+        return;
+    }
+    uint32_t *at = &point.at[node->attributes[RP_SLICE_AXIS]];
+    *at = stepped(l, node->attributes[RP_SLICE_START], node->attributes[RP_SLICE_STEP], *at);
+    store(l, value, &point, element, RP_OP_COPY, RP_NONE);
+}
+
+static uint32_t lower_product(lowerer *l, const rp_node *node, const rp_point *point,
+                              uint32_t depth) {
+    rp_instruction product = {.kind = RP_DO_PRODUCT, .dtype = node->type.dtype, .operand_count = 2};
+    for (int i = 0; i < 2; i++) {
+        rp_point from = *point;
+        from.at[node->type.rank - 1 - i] = depth;
+        product.operands[i] = lower(l, node->operands[i], &from, RP_NONE);
+    }
+    return add(l, product);
+}
+
+/* `point` is in the root's own space. */
+static uint32_t lower_root(lowerer *l, const rp_node *node, const rp_point *point, uint32_t depth) {
+    rp_instruction fold = {.dtype = node->type.dtype, .operand_count = 1};
+    if (node->op == RP_OP_MATMUL) {
+        return lower_product(l, node, point, depth);
+    }
+    if (node->op == RP_OP_REDUCE || node->op == RP_OP_SCAN) {
+        fold.kind = node->op == RP_OP_REDUCE ? RP_DO_REDUCE : RP_DO_SCAN;
+        fold.op = (rp_op)node->attributes[RP_COMBINER];
+    } else if (node->op == RP_OP_ARGSORT) {
+        fold.kind = RP_DO_SORT;
+        fold.immediate = node->attributes[1];
+    } else {
+        return lower_node(l, node, point, RP_NONE);
+    }
+    fold.operands[0] = lower(l, node->operands[0], point, RP_NONE);
+    return add(l, fold);
+}
+
+static void lower_members(lowerer *l, const rp_group *group, const rp_space *space,
+                          const axis_list *list) {
+    uint32_t indices[RP_MAX_RANK + 1];
+    for (size_t i = 0; i < RP_COUNT_OF(indices); i++) {
+        indices[i] = rp_index_constant(&l->b, 0);
+    }
+    for (int axis = 0; axis < list->count; axis++) {
+        uint32_t position =
+            add(l, (rp_instruction){.kind = RP_DO_AXIS, .dtype = RP_I64, .immediate = axis});
+        uint32_t *index = &indices[list->origins[axis]];
+        *index = rp_index_add(&l->b, rp_index_of(&l->b, position), *index, list->axes[axis].extent);
+    }
+    rp_point point;
+    memcpy(point.at, indices, sizeof point.at);
+    rp_type rows = rp_type_collapse(space->shape, space->reduced);
+    for (uint32_t i = 0; i < group->members.count; i++) {
+        rp_value member = group->members.items[i];
+        const rp_node *node = rp_ir_node(l->ir, member);
+        const rp_placement *placed = &l->fusion->values[member];
+        rp_space own = rp_space_of(l->fusion, member);
+        bool walks_rows = placed->is_row && node->op != RP_OP_REDUCE;
+        rp_point at =
+            rp_point_reshape(&l->b, &point, walks_rows ? &rows : &space->shape, &own.shape);
+        RP_PUSH(l->b.arena, &l->sources, node->source);
+        if (placed->role == RP_ROLE_PATCH) {
+            lower_patch(l, member, at);
+            continue;
+        }
+        uint32_t element = lower_root(l, node, &at, indices[space->shape.rank]);
+        rp_intern(l->b.arena, &l->lowered, &member, sizeof member, element);
+        if (placed->buffer != RP_NONE) {
+            store(l, member, &at, element, RP_OP_COPY, RP_NONE);
+        }
+    }
+}
+
+static void insert_axis(axis_list *list, int at, rp_axis axis, int origin) {
+    for (int later = list->count++; later > at; later--) {
+        list->axes[later] = list->axes[later - 1];
+        list->origins[later] = list->origins[later - 1];
+    }
+    list->axes[at] = axis;
+    list->origins[at] = origin;
+}
+
+static axis_list list_axes(const rp_fusion *fusion, const rp_group *group, const rp_space *space) {
+    axis_list list = {0};
+    int rank = space->shape.rank;
+    bool contracts = group->kind == RP_KERNEL_CONTRACTION;
+    for (int origin = 0; origin < rank; origin++) {
+        rp_axis axis = {space->shape.shape[origin],
+                        rp_has_bit(space->reduced, origin) ? RP_AXIS_REDUCED : RP_AXIS_PARALLEL};
+        if (contracts && origin >= rank - 2) {
+            axis.role = origin == rank - 2 ? RP_AXIS_ROW : RP_AXIS_COLUMN;
+        }
+        if (axis.extent != 1 ||
+            (group->kind >= RP_KERNEL_CONTRACTION && axis.role != RP_AXIS_PARALLEL)) {
+            insert_axis(&list, list.count, axis, origin);
+        }
+    }
+    if (contracts) {
+        const rp_type *left =
+            rp_ir_type(fusion->ir, rp_ir_node(fusion->ir, group->anchor)->operands[0]);
+        insert_axis(&list, list.count, (rp_axis){left->shape[rank - 1], RP_AXIS_REDUCED}, rank);
+    }
+    return list;
+}
+
+static int compare_numbers(const void *a, const void *b) {
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+static rp_indices sorted_set(rp_indices numbers) {
+    qsort(numbers.items, numbers.count, sizeof *numbers.items, compare_numbers);
+    uint32_t kept = 1;
+    for (uint32_t i = 1; i < numbers.count; i++) {
+        numbers.items[kept] = numbers.items[i];
+        kept += numbers.items[kept] != numbers.items[kept - 1];
+    }
+    numbers.count = kept;
+    return numbers;
+}
+
+rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t group_number, rp_arena *arena) {
+    const rp_group *group = &fusion->groups.items[group_number];
+    rp_space space = rp_space_of(fusion, group->anchor);
+    axis_list list = list_axes(fusion, group, &space);
+    for (;;) {
+        lowerer l = {.fusion = fusion, .ir = fusion->ir, .group = group_number};
+        l.b = (rp_body_builder){.arena = arena, .extents = fusion->ir->extents, .split_axis = -1};
+        l.b.kernel = (rp_kernel){.kind = group->kind, .axis_count = list.count};
+        memcpy(l.b.kernel.axes, list.axes, sizeof list.axes);
+        lower_members(&l, group, &space, &list);
+        int split = l.b.split_axis;
+        if (split < 0 || list.count == RP_MAX_AXES) {
+            rp_lowered lowered = {.sources = sorted_set(l.sources)};
+            rp_finish_kernel(&l.b, &l.accesses, &lowered);
+            return lowered;
+        }
+        rp_axis *outer = &list.axes[split];
+        outer->extent = rp_extent_div(l.b.extents, outer->extent, l.b.split_inner);
+        insert_axis(&list, split + 1, (rp_axis){l.b.split_inner, outer->role}, list.origins[split]);
+    }
+}

@@ -1,0 +1,28 @@
+/* The passes that turn a graph into another. Each runs under the guard of the arena in which its
+ * result lives, and simplifies as it goes (simplify.c). From rp_specialise on, the source of a node
+ * is the number of the op that it came from. */
+#ifndef RP_COMPILER_PASSES_H
+#define RP_COMPILER_PASSES_H
+
+#include "compiler/plan.h"
+
+/* Replaces each dim that is not RP_VARIES with its value, and makes each check in the data an
+ * output after the graph's own: a u64. Each is appended to `checks`, without its buffer. */
+rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_checks *checks);
+
+/* Rewrites what the CPU has no kernel for in terms of what it has: convolution, attention, products
+ * with a vector, and sums in narrow types. Afterwards every op has one result, and a copy means
+ * that its value is to be stored. */
+rp_ir *rp_expand_ops(const rp_ir *ir);
+
+/* Chooses the order in which each intermediate's axes lie in memory. */
+rp_ir *rp_choose_layouts(const rp_ir *ir);
+
+/* Cuts long sums that would make few tasks into partial sums and their total. */
+rp_ir *rp_split_sums(const rp_ir *ir);
+
+/* Decides which overwrites change their base in place, as scatters always do, and gives each chain
+ * of such patches a copy to start from. */
+rp_ir *rp_place_patches(const rp_ir *ir);
+
+#endif

@@ -1,0 +1,143 @@
+/* A plan's bytes. They are only ever read by the compiler that wrote them, since its hash is part
+ * of their key. One description of the format serves both directions. */
+#include "compiler/plan.h"
+
+#include <string.h>
+
+typedef struct codec {
+    rp_writer *writer; /* NULL when reading */
+    rp_reader reader;
+    rp_arena *arena;
+    const rp_ir *ir;
+    uint32_t expressions; /* how many an extent may refer to */
+} codec;
+
+static uint32_t code_index(codec *c, uint32_t index, uint64_t limit) {
+    if (c->writer) {
+        rp_write_varint(c->writer, index);
+        return index;
+    }
+    return rp_read_index(&c->reader, limit);
+}
+
+static void code_extent(codec *c, rp_extent *extent) {
+    if (c->writer) {
+        rp_write_signed(c->writer, *extent);
+        return;
+    }
+    *extent = rp_read_signed(&c->reader);
+    c->reader.failed |=
+        !rp_extent_is_constant(*extent) && *extent >= rp_extent_handle(c->expressions);
+}
+
+/* Codes the length, and makes room for the items when reading. */
+#define CODE_LENGTH(c, vector)                                                                     \
+    do {                                                                                           \
+        (vector)->count = code_index(c, (vector)->count, (c)->reader.left);                        \
+        if (!(c)->writer) {                                                                        \
+            (vector)->items =                                                                      \
+                rp_arena_allocate((c)->arena, (vector)->count, sizeof *(vector)->items);           \
+        }                                                                                          \
+    } while (0)
+
+static uint64_t slot_count(const codec *c, rp_slot_kind kind) {
+    return c->ir ? c->ir->slots[kind].count : 0;
+}
+
+static void code_expression(codec *c, rp_expression *expression) {
+    expression->kind = code_index(c, expression->kind, RP_EXPRESSION_KINDS);
+    if (expression->kind <= RP_EXPRESSION_START) {
+        rp_slot_kind kind = expression->kind == RP_EXPRESSION_DIM ? RP_SLOT_DIM : RP_SLOT_RANGE;
+        expression->left = code_index(c, (uint32_t)expression->left, slot_count(c, kind));
+    } else {
+        code_extent(c, &expression->left);
+        code_extent(c, &expression->right);
+    }
+    c->expressions++;
+}
+
+static void code_key(codec *c, rp_key *key) {
+    const uint8_t *bytes = c->writer ? NULL : rp_read(&c->reader, sizeof *key);
+    if (c->writer) {
+        rp_write(c->writer, key, sizeof *key);
+    } else if (bytes) {
+        memcpy(key, bytes, sizeof *key);
+    }
+}
+
+static void code_buffer(codec *c, const rp_plan *plan, rp_buffer *buffer) {
+    static const rp_slot_kind kinds[] = {RP_SLOT_INPUT, RP_SLOT_STATE, RP_SLOT_OUTPUT,
+                                         RP_SLOT_SCALAR};
+    buffer->place = code_index(c, buffer->place, RP_PLACES);
+    buffer->slot =
+        code_index(c, buffer->slot,
+                   buffer->place <= RP_PLACE_SCALAR ? slot_count(c, kinds[buffer->place]) : 1);
+    code_extent(c, &buffer->bytes);
+    buffer->last_stage = code_index(c, buffer->last_stage, plan->stage_count + 1);
+    buffer->first_stage = code_index(c, buffer->first_stage, buffer->last_stage + 1);
+}
+
+static void code_launch(codec *c, const rp_plan *plan, rp_launch *launch) {
+    launch->kernel = code_index(c, launch->kernel, plan->kernels.count);
+    launch->stage = code_index(c, launch->stage, plan->stage_count);
+    CODE_LENGTH(c, &launch->arguments);
+    for (uint32_t i = 0; i < launch->arguments.count; i++) {
+        rp_argument *argument = &launch->arguments.items[i];
+        argument->buffer = code_index(c, argument->buffer, plan->buffers.count);
+        code_extent(c, &argument->byte_offset);
+    }
+    CODE_LENGTH(c, &launch->parameters);
+    for (uint32_t i = 0; i < launch->parameters.count; i++) {
+        code_extent(c, &launch->parameters.items[i]);
+    }
+    code_extent(c, &launch->tasks);
+    code_extent(c, &launch->scratch_bytes);
+    launch->task_cycles = code_index(c, launch->task_cycles, UINT32_MAX);
+    code_extent(c, &launch->flops);
+    code_extent(c, &launch->bytes);
+    CODE_LENGTH(c, &launch->sources);
+    for (uint32_t i = 0; i < launch->sources.count; i++) {
+        launch->sources.items[i] =
+            code_index(c, launch->sources.items[i], c->ir ? c->ir->nodes.count : 0);
+    }
+}
+
+static void code_plan(codec *c, rp_plan *plan) {
+    plan->stage_count = code_index(c, plan->stage_count, c->reader.left);
+    plan->commit = code_index(c, plan->commit, plan->stage_count + 1);
+    CODE_LENGTH(c, &plan->expressions);
+    for (uint32_t i = 0; i < plan->expressions.count; i++) {
+        code_expression(c, &plan->expressions.items[i]);
+    }
+    CODE_LENGTH(c, &plan->kernels);
+    for (uint32_t i = 0; i < plan->kernels.count; i++) {
+        code_key(c, &plan->kernels.items[i]);
+    }
+    CODE_LENGTH(c, &plan->buffers);
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        code_buffer(c, plan, &plan->buffers.items[i]);
+    }
+    CODE_LENGTH(c, &plan->launches);
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        code_launch(c, plan, &plan->launches.items[i]);
+    }
+    CODE_LENGTH(c, &plan->checks);
+    for (uint32_t i = 0; i < plan->checks.count; i++) {
+        rp_check *check = &plan->checks.items[i];
+        check->buffer = code_index(c, check->buffer, plan->buffers.count);
+        check->source = code_index(c, check->source, c->ir ? c->ir->nodes.count : 0);
+        code_extent(c, &check->limit);
+    }
+}
+
+void rp_plan_write(const rp_plan *plan, rp_writer *bytes) {
+    rp_plan same = *plan;
+    code_plan(&(codec){.writer = bytes}, &same);
+}
+
+bool rp_plan_read(rp_bytes bytes, const rp_ir *ir, rp_arena *arena, rp_plan *out_plan) {
+    codec c = {.reader = rp_reader_of(bytes.data, bytes.size), .arena = arena, .ir = ir};
+    *out_plan = (rp_plan){0};
+    code_plan(&c, out_plan);
+    return !c.reader.failed && c.reader.left == 0;
+}

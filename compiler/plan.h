@@ -1,0 +1,89 @@
+/* A plan: what the compiler makes of a graph, as plain data that is stored, loaded and run without
+ * it. Sizes and task counts are extents over the dims that were left varying. */
+#ifndef RP_COMPILER_PLAN_H
+#define RP_COMPILER_PLAN_H
+
+#include "base/bytes.h"
+#include "graph/ir.h"
+
+/* A hash that names a kernel's machine code, or a plan. */
+typedef struct rp_key {
+    uint8_t bytes[16];
+} rp_key;
+
+typedef enum rp_place {
+    RP_PLACE_INPUT,
+    RP_PLACE_STATE,
+    RP_PLACE_OUTPUT,
+    RP_PLACE_SCALAR,
+    RP_PLACE_RANDOM, /* two u64: the seed and the counter */
+    RP_PLACE_WORKSPACE,
+    RP_PLACES
+} rp_place;
+
+typedef struct rp_buffer {
+    rp_place place;
+    uint32_t slot;
+    rp_extent bytes;
+    uint32_t first_stage; /* in the workspace: the stages through which it holds something */
+    uint32_t last_stage;
+} rp_buffer;
+
+/* The address may lie outside the buffer; the kernel's own indices bring it back inside. */
+typedef struct rp_argument {
+    uint32_t buffer;
+    rp_extent byte_offset;
+} rp_argument;
+
+typedef RP_VECTOR(rp_extent) rp_extent_list;
+
+/* The kernel receives one word for each argument, then one for each parameter. */
+typedef struct rp_launch {
+    uint32_t kernel;
+    uint32_t stage;
+    uint32_t group; /* that it was lowered from; not stored */
+    RP_VECTOR(rp_argument) arguments;
+    rp_extent_list parameters;
+    rp_extent tasks;
+    rp_extent scratch_bytes; /* for each thread */
+    uint32_t task_cycles;    /* a rough guess */
+    rp_extent flops;         /* these two may overflow, and then have no value */
+    rp_extent bytes;
+    rp_indices sources; /* the graph's ops that it computes */
+} rp_launch;
+
+/* The buffer holds a u64 that is below the limit if the op's check held: its greatest index, or
+ * whether a divisor was 0. */
+typedef struct rp_check {
+    uint32_t buffer;
+    rp_value source;
+    rp_extent limit;
+} rp_check;
+
+typedef RP_VECTOR(rp_check) rp_checks;
+
+/* Launches are sorted by stage, and those of one stage are independent. Every check is done, and no
+ * state is written, before the stage `commit`, which may be one past the last. */
+typedef struct rp_plan {
+    RP_VECTOR(rp_expression) expressions;
+    RP_VECTOR(rp_key) kernels;
+    RP_VECTOR(rp_buffer) buffers;
+    RP_VECTOR(rp_launch) launches;
+    rp_checks checks;
+    uint32_t stage_count;
+    uint32_t commit;
+} rp_plan;
+
+void rp_plan_write(const rp_plan *plan, rp_writer *bytes);
+
+/* Whether the bytes are a plan whose indices are in range for `ir`. Runs under the arena's guard.
+ */
+bool rp_plan_read(rp_bytes bytes, const rp_ir *ir, rp_arena *arena, rp_plan *out_plan);
+
+/* Gives each workspace buffer an offset, so that buffers alive in the same stage never overlap, and
+ * returns the size of the workspace. `values` are those of the plan's expressions, and give every
+ * buffer a size. Runs under the guard of `scratch`. */
+int64_t rp_plan_lay_out(const rp_plan *plan, const int64_t *values, rp_arena *scratch,
+                        int64_t *out_offsets);
+
+#endif

@@ -1,0 +1,242 @@
+#include "compiler/fusion.h"
+
+#include <assert.h>
+
+enum {
+    MOST_INLINED = 96,    /* cost of one root's tree, which also bounds recursion over it */
+    MOST_RECOMPUTED = 12, /* cost of a value that is computed again wherever it is used */
+};
+
+/* How a value's consumers would evaluate it if it were inlined. */
+typedef struct demand {
+    uint32_t uses;
+    bool repeated; /* some element more than once */
+    bool packed;   /* as the operand of a matmul */
+} demand;
+
+/* What an inlined value reads. */
+typedef struct supply {
+    bool slots;
+    bool roots;
+    bool is_product; /* it is a matmul's result, element for element */
+} supply;
+
+static uint32_t add_buffer(rp_fusion *f, rp_place place, uint32_t slot, rp_value value) {
+    const rp_type *type = rp_ir_type(f->ir, value);
+    rp_extent count = rp_type_count(f->ir->extents, type);
+    rp_extent bytes = rp_extent_mul(f->ir->extents, count, (int64_t)rp_dtype_size(type->dtype));
+    RP_PUSH(f->arena, &f->plan->buffers, {.place = place, .slot = slot, .bytes = bytes});
+    return f->plan->buffers.count - 1;
+}
+
+uint32_t rp_buffer_for(rp_fusion *f, rp_value value) {
+    if (f->values[value].buffer == RP_NONE) {
+        f->values[value].buffer = add_buffer(f, RP_PLACE_WORKSPACE, 0, value);
+    }
+    return f->values[value].buffer;
+}
+
+static rp_value append_copy(rp_fusion *f, rp_value value) {
+    rp_node copy = {.op = RP_OP_COPY, .operand_count = 1, .operands = &value};
+    copy.source = rp_ir_node(f->ir, value)->source;
+    rp_value added = RP_NONE;
+    rp_status status = rp_ir_add(f->ir, &copy, &added);
+    assert(!status);
+    f->values[added].role = RP_ROLE_ROOT;
+    return added;
+}
+
+/* The root that writes `value` to a bound buffer: itself, unless it already lives elsewhere. */
+static rp_value claim(rp_fusion *f, rp_value value) {
+    while (rp_ir_node(f->ir, value)->op == RP_OP_RESHAPE) {
+        value = rp_ir_node(f->ir, value)->operands[0];
+    }
+    if (f->values[value].buffer != RP_NONE) {
+        return append_copy(f, value);
+    }
+    f->values[value].role = RP_ROLE_ROOT;
+    return value;
+}
+
+static void bind_slots(rp_fusion *f, const rp_checks *checks, const bool *staged) {
+    static const rp_place places[] = {[RP_OP_INPUT] = RP_PLACE_INPUT,
+                                      [RP_OP_STATE] = RP_PLACE_STATE,
+                                      [RP_OP_SCALAR] = RP_PLACE_SCALAR};
+    const rp_ir *ir = f->ir;
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        const rp_node *node = rp_ir_node(ir, value);
+        if (node->slot != RP_NONE) {
+            f->values[value].role = RP_ROLE_GIVEN;
+            f->values[value].buffer = add_buffer(f, places[node->op], node->slot, value);
+        }
+    }
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count; i++) {
+        const rp_slot *state = &ir->slots[RP_SLOT_STATE].items[i];
+        if (state->update != RP_NONE) {
+            rp_value writer =
+                staged[i] ? append_copy(f, append_copy(f, state->update)) : claim(f, state->update);
+            f->values[writer].buffer = f->values[state->value].buffer;
+            f->values[writer].alone = staged[i];
+        }
+    }
+    uint32_t outputs = ir->slots[RP_SLOT_OUTPUT].count - checks->count;
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_OUTPUT].count; i++) {
+        rp_value writer = claim(f, ir->slots[RP_SLOT_OUTPUT].items[i].value);
+        if (i < outputs) {
+            f->values[writer].buffer = add_buffer(f, RP_PLACE_OUTPUT, i, writer);
+        } else {
+            RP_PUSH(f->arena, &f->plan->checks, checks->items[i - outputs]);
+            f->plan->checks.items[i - outputs].buffer = rp_buffer_for(f, writer);
+        }
+    }
+}
+
+/* Views and widening casts cost less to repeat than to store, so their consumers are their
+ * operand's. */
+static bool is_transparent(const rp_ir *ir, const rp_node *node) {
+    if (node->op == RP_OP_CAST) {
+        return rp_dtype_size(node->type.dtype) >
+               rp_dtype_size(rp_ir_type(ir, node->operands[0])->dtype);
+    }
+    return rp_op_describe(node->op)->op_class == RP_OP_CLASS_VIEW && node->op != RP_OP_OVERWRITE;
+}
+
+static demand *find_demands(const rp_fusion *f) {
+    demand *demands = RP_NEW(f->arena, demand, f->ir->nodes.count);
+    for (rp_value value = f->ir->nodes.count; value-- > 0;) {
+        const rp_node *node = rp_ir_node(f->ir, value);
+        bool bound = f->values[value].role == RP_ROLE_ROOT;
+        if (!bound && demands[value].uses == 0) {
+            continue;
+        }
+        demand passed =
+            !bound && is_transparent(f->ir, node) ? demands[value] : (demand){.uses = 1};
+        passed.repeated |= node->op == RP_OP_BROADCAST || node->op == RP_OP_WINDOW;
+        passed.packed |= node->op == RP_OP_MATMUL;
+        for (uint32_t i = 0; i < node->operand_count; i++) {
+            demand *operand = &demands[node->operands[i]];
+            bool same_element = i > 0 && node->operands[i] == node->operands[i - 1] &&
+                                rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
+            operand->uses += same_element ? 0 : passed.uses;
+            operand->repeated |= passed.repeated || (node->op == RP_OP_GATHER && i == 0);
+            operand->packed |= passed.packed;
+        }
+    }
+    return demands;
+}
+
+/* Whether the chain of patches that ends in `top` writes every element, from first to last. */
+static bool covers_its_base(const rp_fusion *f, rp_value top) {
+    const rp_node *node = rp_ir_node(f->ir, top);
+    int64_t axis = node->attributes[RP_SLICE_AXIS];
+    rp_extent uncovered = node->op == RP_OP_OVERWRITE ? node->type.shape[axis] : 1;
+    for (; node->op == RP_OP_OVERWRITE; node = rp_ir_node(f->ir, node->operands[0])) {
+        rp_extent start = node->attributes[RP_SLICE_START];
+        rp_extent length = rp_ir_type(f->ir, node->operands[1])->shape[axis];
+        if (node->attributes[RP_SLICE_AXIS] != axis || node->attributes[RP_SLICE_STEP] != 1 ||
+            rp_extent_add(f->ir->extents, start, length) != uncovered) {
+            return false;
+        }
+        uncovered = start;
+    }
+    return node->op == RP_OP_COPY && uncovered == 0;
+}
+
+/* A chain shares the buffer of its last patch. Its first copy is left out where that buffer is the
+ * state being copied, or is about to be overwritten whole. */
+static void place_patches(rp_fusion *f, const demand *demands) {
+    const rp_ir *ir = f->ir;
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        const rp_node *node = rp_ir_node(ir, value);
+        bool live = demands[value].uses > 0 || f->values[value].role == RP_ROLE_ROOT;
+        if (live && (node->op == RP_OP_OVERWRITE || node->op == RP_OP_SCATTER)) {
+            rp_value base = node->operands[0];
+            bool writable =
+                (rp_ir_node(ir, base)->op == RP_OP_COPY || f->values[base].role == RP_ROLE_PATCH) &&
+                demands[base].uses == 1 && f->values[base].buffer == RP_NONE;
+            assert(writable || node->op == RP_OP_OVERWRITE);
+            f->values[value].role = writable ? RP_ROLE_PATCH : f->values[value].role;
+        }
+    }
+    bool *in_chain = RP_NEW(f->arena, bool, ir->nodes.count);
+    for (rp_value top = ir->nodes.count; top-- > 0;) {
+        if (f->values[top].role != RP_ROLE_PATCH || in_chain[top]) {
+            continue;
+        }
+        uint32_t buffer = rp_buffer_for(f, top);
+        rp_value link = top;
+        while (f->values[link].role == RP_ROLE_PATCH) {
+            link = rp_ir_node(ir, link)->operands[0];
+            f->values[link].buffer = buffer;
+            in_chain[link] = true;
+        }
+        const rp_placement *copied = &f->values[rp_ir_node(ir, link)->operands[0]];
+        bool needless =
+            (copied->role == RP_ROLE_GIVEN && copied->buffer == buffer) || covers_its_base(f, top);
+        f->values[link].role = needless ? RP_ROLE_GIVEN : RP_ROLE_ROOT;
+    }
+}
+
+static bool must_be_root(const rp_node *node) {
+    return node->op == RP_OP_COPY ||
+           (rp_op_describe(node->op)->op_class == RP_OP_CLASS_OTHER && node->op != RP_OP_GATHER);
+}
+
+static bool is_worth_storing(uint32_t cost, demand wanted, supply reads) {
+    bool cheap = cost <= MOST_RECOMPUTED;
+    if (cheap && !reads.slots && !reads.roots) {
+        return false;
+    }
+    /* What reads another root is better done in that root's kernel than while packing. */
+    return wanted.uses > 1 || wanted.repeated || (wanted.packed && (reads.roots || !cheap));
+}
+
+static void choose_role(rp_fusion *f, rp_value value, demand wanted, supply *supplies) {
+    const rp_node *node = rp_ir_node(f->ir, value);
+    rp_placement *placed = &f->values[value];
+    supply reads = {0};
+    placed->cost = rp_op_cost(node->op, node->type.dtype);
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        const rp_placement *operand = &f->values[node->operands[i]];
+        placed->cost += operand->role == RP_ROLE_INLINE ? operand->cost : 1;
+        reads.slots |= supplies[node->operands[i]].slots;
+        reads.roots |= supplies[node->operands[i]].roots;
+        reads.is_product |= supplies[node->operands[i]].is_product;
+    }
+    if (placed->role == RP_ROLE_DEAD) {
+        /* Whatever follows a matmul is a root, so that it can join that kernel and not a later one.
+         */
+        bool epilogue =
+            reads.is_product && rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
+        bool root = must_be_root(node) || epilogue || placed->cost > MOST_INLINED ||
+                    (!is_transparent(f->ir, node) && is_worth_storing(placed->cost, wanted, reads));
+        placed->role = root ? RP_ROLE_ROOT : RP_ROLE_INLINE;
+    }
+    if (placed->role != RP_ROLE_INLINE) {
+        reads = (supply){.slots = placed->role == RP_ROLE_GIVEN,
+                         .roots = placed->role != RP_ROLE_GIVEN};
+    }
+    reads.is_product = node->op == RP_OP_MATMUL || (node->op == RP_OP_RESHAPE && reads.is_product);
+    supplies[value] = reads;
+}
+
+void rp_choose_roots(rp_fusion *f, const rp_checks *checks, const bool *staged) {
+    const rp_ir *ir = f->ir;
+    size_t most = ir->nodes.count + 2 * (size_t)ir->slots[RP_SLOT_STATE].count +
+                  ir->slots[RP_SLOT_OUTPUT].count;
+    f->values = RP_NEW(f->arena, rp_placement, most);
+    for (size_t value = 0; value < most; value++) {
+        f->values[value] = (rp_placement){.buffer = RP_NONE, .group = RP_NONE};
+    }
+    f->random_buffer = f->plan->buffers.count;
+    RP_PUSH(f->arena, &f->plan->buffers, {.place = RP_PLACE_RANDOM, .bytes = 2 * sizeof(uint64_t)});
+    bind_slots(f, checks, staged);
+    demand *demands = find_demands(f);
+    place_patches(f, demands);
+    supply *supplies = RP_NEW(f->arena, supply, ir->nodes.count);
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        if (demands[value].uses > 0 || f->values[value].role != RP_ROLE_DEAD) {
+            choose_role(f, value, demands[value], supplies);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+/* Each launch goes in the earliest stage that its dependences allow. Besides reading what others
+ * computed, a launch that writes state must follow the commit point, and all that read the old
+ * value. Those two are wishes: where they close a cycle, the state is given up and goes by way of
+ * the workspace, which costs a copy. */
+#include "compiler/schedule.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* The commit point is one more step, which takes no time. */
+typedef struct step {
+    rp_indices successors;
+    rp_indices wishers; /* successors that only wish to be */
+    uint32_t needs;     /* predecessors that have no stage yet */
+    uint32_t wishes;
+    uint32_t stage;
+    bool queued;
+} step;
+
+typedef struct scheduler {
+    const rp_fusion *fusion;
+    rp_plan *plan;
+    const rp_footprint *footprints;
+    step *steps;
+    uint32_t commit;
+    uint32_t *first_writer; /* by buffer */
+    rp_indices queue;
+} scheduler;
+
+/* The slot, if the access is to state. */
+static uint32_t state_of(const rp_fusion *f, const rp_access *access) {
+    if (access->value == RP_NONE) {
+        return RP_NONE;
+    }
+    const rp_buffer *buffer = &f->plan->buffers.items[f->values[access->value].buffer];
+    return buffer->place == RP_PLACE_STATE ? buffer->slot : RP_NONE;
+}
+
+static bool reads_old_state(const rp_fusion *f, const rp_access *access) {
+    return state_of(f, access) != RP_NONE && f->values[access->value].role == RP_ROLE_GIVEN;
+}
+
+rp_indices rp_find_races(const rp_fusion *f, const rp_lowered *lowered, rp_arena *arena) {
+    const rp_kernel *kernel = &lowered->kernel;
+    rp_indices races = {0};
+    for (const rp_instruction *store = kernel->body.items;
+         store < kernel->body.items + kernel->body.count; store++) {
+        const rp_access *written =
+            store->kind == RP_DO_STORE ? &lowered->accesses.items[store->immediate] : NULL;
+        uint32_t state = written ? state_of(f, written) : RP_NONE;
+        for (uint32_t i = 0; state != RP_NONE && i < kernel->body.count; i++) {
+            const rp_instruction *load = rp_kernel_at(kernel, i);
+            const rp_access *read =
+                load->kind == RP_DO_LOAD ? &lowered->accesses.items[load->immediate] : NULL;
+            if (read && state_of(f, read) == state &&
+                (load->operands[0] != store->operands[0] ||
+                 read->byte_offset != written->byte_offset || kernel->kind == RP_KERNEL_SCATTER)) {
+                RP_PUSH(arena, &races, state);
+            }
+        }
+    }
+    return races;
+}
+
+static void need(scheduler *s, uint32_t first, uint32_t then) {
+    if (first != RP_NONE && first != then) {
+        RP_PUSH(s->fusion->arena, &s->steps[first].successors, then);
+        s->steps[then].needs++;
+    }
+}
+
+static void wish(scheduler *s, uint32_t first, uint32_t then) {
+    if (then != RP_NONE && first != then) {
+        RP_PUSH(s->fusion->arena, &s->steps[first].wishers, then);
+        s->steps[then].wishes++;
+    }
+}
+
+/* Only the first patch of a chain needs these wishes: the others follow it anyway. */
+static void connect_writers(scheduler *s) {
+    const rp_fusion *f = s->fusion;
+    bool *is_check = RP_NEW(f->arena, bool, s->plan->buffers.count);
+    for (uint32_t i = 0; i < s->plan->checks.count; i++) {
+        is_check[s->plan->checks.items[i].buffer] = true;
+    }
+    for (rp_value value = 0; value < f->ir->nodes.count; value++) {
+        const rp_placement *placed = &f->values[value];
+        if (placed->role < RP_ROLE_ROOT || placed->buffer == RP_NONE) {
+            continue;
+        }
+        if (placed->role == RP_ROLE_PATCH) {
+            need(s, f->values[rp_ir_node(f->ir, value)->operands[0]].group, placed->group);
+        }
+        if (is_check[placed->buffer]) {
+            need(s, placed->group, s->commit);
+        }
+        if (s->plan->buffers.items[placed->buffer].place == RP_PLACE_STATE &&
+            s->first_writer[placed->buffer] == RP_NONE) {
+            s->first_writer[placed->buffer] = placed->group;
+            wish(s, s->commit, placed->group);
+        }
+    }
+}
+
+static void connect_readers(scheduler *s, uint32_t launch) {
+    const rp_fusion *f = s->fusion;
+    const rp_accesses *accesses = &s->footprints[launch].accesses;
+    for (uint32_t i = 0; i < accesses->count; i++) {
+        const rp_access *access = &accesses->items[i];
+        if (reads_old_state(f, access)) {
+            wish(s, launch, s->first_writer[f->values[access->value].buffer]);
+        } else if (access->value != RP_NONE) {
+            need(s, f->values[access->value].group, launch);
+        }
+    }
+}
+
+static void enqueue_if_ready(scheduler *s, uint32_t number) {
+    step *next = &s->steps[number];
+    if (!next->queued && next->needs == 0 && next->wishes == 0) {
+        next->queued = true;
+        RP_PUSH(s->fusion->arena, &s->queue, number);
+    }
+}
+
+static void release_successors(scheduler *s, uint32_t number) {
+    const step *done = &s->steps[number];
+    uint32_t end = done->stage + (number != s->commit);
+    for (uint32_t i = 0; i < done->successors.count + done->wishers.count; i++) {
+        bool needed = i < done->successors.count;
+        uint32_t then =
+            needed ? done->successors.items[i] : done->wishers.items[i - done->successors.count];
+        step *next = &s->steps[then];
+        next->stage = next->stage > end ? next->stage : end;
+        next->needs -= needed;
+        next->wishes -= !needed && next->wishes > 0;
+        enqueue_if_ready(s, then);
+    }
+}
+
+/* Lets the first launch go that only wishes hold back, and gives up its state. A copy from the
+ * workspace is never on a cycle, so it is passed over. */
+static void break_cycle(scheduler *s, bool *staged) {
+    for (uint32_t launch = 0; launch < s->commit; launch++) {
+        step *held = &s->steps[launch];
+        if (held->queued || held->needs > 0 ||
+            s->fusion->values[s->fusion->groups.items[launch].anchor].alone) {
+            continue;
+        }
+        const rp_accesses *accesses = &s->footprints[launch].accesses;
+        for (uint32_t i = 0; i < accesses->count; i++) {
+            uint32_t state = state_of(s->fusion, &accesses->items[i]);
+            if (state != RP_NONE && accesses->items[i].written) {
+                staged[state] = true;
+            }
+        }
+        held->wishes = 0;
+        enqueue_if_ready(s, launch);
+        return;
+    }
+    assert(!"groups form a cycle");
+}
+
+static bool assign_stages(scheduler *s, bool *staged) {
+    bool in_place = true;
+    for (uint32_t launch = 0; launch < s->commit; launch++) {
+        const rp_indices *races = &s->footprints[launch].races;
+        for (uint32_t i = 0; i < races->count; i++) {
+            staged[races->items[i]] = true;
+            in_place = false;
+        }
+    }
+    for (uint32_t number = 0; number <= s->commit; number++) {
+        enqueue_if_ready(s, number);
+    }
+    for (uint32_t done = 0; done <= s->commit; done++) {
+        if (done == s->queue.count) {
+            break_cycle(s, staged);
+            in_place = false;
+        }
+        release_successors(s, s->queue.items[done]);
+    }
+    return in_place;
+}
+
+/* Drops the launches that have nothing to do. */
+static void sort_launches(scheduler *s) {
+    rp_plan *plan = s->plan;
+    rp_arena *arena = s->fusion->arena;
+    plan->commit = s->steps[s->commit].stage;
+    for (uint32_t i = 0; i < s->commit; i++) {
+        plan->launches.items[i].stage = s->steps[i].stage;
+        plan->stage_count =
+            plan->stage_count > s->steps[i].stage ? plan->stage_count : s->steps[i].stage + 1;
+    }
+    uint32_t *starts = RP_NEW(arena, uint32_t, plan->stage_count + 1);
+    for (uint32_t i = 0; i < s->commit; i++) {
+        starts[s->steps[i].stage + 1] += plan->launches.items[i].tasks != 0;
+    }
+    for (uint32_t stage = 0; stage < plan->stage_count; stage++) {
+        starts[stage + 1] += starts[stage];
+    }
+    rp_launch *sorted = RP_NEW(arena, rp_launch, s->commit);
+    for (uint32_t i = 0; i < s->commit; i++) {
+        if (plan->launches.items[i].tasks != 0) {
+            sorted[starts[s->steps[i].stage]++] = plan->launches.items[i];
+        }
+    }
+    plan->launches.items = sorted;
+    plan->launches.count = starts[plan->stage_count];
+}
+
+static void set_lifetimes(rp_plan *plan, rp_arena *arena) {
+    bool *seen = RP_NEW(arena, bool, plan->buffers.count);
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        const rp_launch *launch = &plan->launches.items[i];
+        for (uint32_t j = 0; j < launch->arguments.count; j++) {
+            uint32_t number = launch->arguments.items[j].buffer;
+            rp_buffer *buffer = &plan->buffers.items[number];
+            buffer->first_stage = seen[number] ? buffer->first_stage : launch->stage;
+            buffer->last_stage = launch->stage;
+            seen[number] = true;
+        }
+    }
+    for (uint32_t i = 0; i < plan->checks.count; i++) {
+        rp_buffer *buffer = &plan->buffers.items[plan->checks.items[i].buffer];
+        buffer->last_stage = buffer->last_stage > plan->commit ? buffer->last_stage : plan->commit;
+    }
+}
+
+bool rp_schedule(const rp_fusion *fusion, const rp_footprint *footprints, bool *staged) {
+    rp_plan *plan = fusion->plan;
+    scheduler s = {
+        .fusion = fusion, .plan = plan, .footprints = footprints, .commit = plan->launches.count};
+    s.steps = RP_NEW(fusion->arena, step, s.commit + 1);
+    s.first_writer = RP_NEW(fusion->arena, uint32_t, plan->buffers.count);
+    memset(s.first_writer, 0xff, plan->buffers.count * sizeof *s.first_writer);
+    connect_writers(&s);
+    for (uint32_t launch = 0; launch < s.commit; launch++) {
+        connect_readers(&s, launch);
+    }
+    if (!assign_stages(&s, staged)) {
+        return false;
+    }
+    sort_launches(&s);
+    set_lifetimes(plan, fusion->arena);
+    return true;
+}

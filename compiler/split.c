@@ -1,0 +1,108 @@
+/* A kernel's tasks divide its results, so a long sum with few results would run on few threads. The
+ * cuts depend on the shape alone, which keeps results the same for any number of threads. */
+#include "compiler/passes.h"
+
+#include "base/arithmetic.h"
+#include "compiler/rewrite.h"
+#include "compiler/shape.h"
+
+#include <math.h>
+
+enum {
+    ENOUGH_TASKS = 16,
+    MOST_PARTS = 64,
+    LEAST_ELEMENTS = 16384, /* in one part of a reduction */
+    LEAST_DEPTH = 512,      /* of one part of a matmul */
+    STRIP = 64,             /* neighbouring results that one task sums at once */
+    SMALL_PRODUCT = 32768,  /* elements in a matmul's result */
+};
+
+/* `x` with the axis cut into [parts, the rest]. */
+static rp_value cut_axis(rp_rewriter *r, rp_value x, int axis, int64_t parts) {
+    rp_type type = rp_type_of(r, x);
+    for (int later = type.rank++; later > axis; later--) {
+        type.shape[later] = type.shape[later - 1];
+    }
+    type.shape[axis + 1] = type.shape[axis] / parts;
+    type.shape[axis] = parts;
+    return rp_emit_reshape(r, x, type);
+}
+
+static int64_t largest_divisor(int64_t number, int64_t at_most) {
+    int64_t divisor = rp_clamp_i64(at_most, 1, number);
+    while (number % divisor != 0) {
+        divisor--;
+    }
+    return divisor;
+}
+
+static rp_value reduce_in_parts(rp_rewriter *r, rp_value x, const rp_node *node, int axis,
+                                int64_t parts) {
+    rp_op combiner = (rp_op)node->attributes[RP_COMBINER];
+    unsigned axes = (unsigned)node->attributes[RP_COMBINED_AXES];
+    unsigned before = axes & ((1U << axis) - 1);
+    rp_value partial =
+        rp_emit_reduce(r, cut_axis(r, x, axis, parts), combiner, before | (axes ^ before) << 1);
+    return rp_emit_reshape(r, rp_emit_reduce(r, partial, combiner, 1U << axis), node->type);
+}
+
+static rp_value split_reduce(rp_rewriter *r, const rp_node *node) {
+    rp_value x = node->operands[0];
+    rp_type type = rp_type_of(r, x);
+    unsigned axes = (unsigned)node->attributes[RP_COMBINED_AXES];
+    int axis = -1;
+    double tasks = rp_nominal_count(&node->type);
+    for (int i = type.rank; i-- > 0;) {
+        axis = rp_has_bit(axes, i) && type.shape[i] != 1 ? i : axis;
+        tasks /= axis < 0 && i == type.rank - 1 && type.shape[i] != 1 ? STRIP : 1;
+    }
+    int64_t wanted = (int64_t)fmin(rp_nominal_count(&type) / LEAST_ELEMENTS, MOST_PARTS);
+    if (axis < 0 || tasks >= ENOUGH_TASKS || wanted < 4 || type.rank == RP_MAX_RANK ||
+        !rp_extent_is_constant(type.shape[axis])) {
+        return rp_emit(r, node);
+    }
+    int64_t extent = type.shape[axis];
+    wanted = rp_min_i64(wanted, extent);
+    int64_t parts = largest_divisor(extent, wanted);
+    if (2 * parts > wanted) {
+        return reduce_in_parts(r, x, node, axis, parts);
+    }
+    int64_t even = extent - extent % wanted;
+    rp_value most = reduce_in_parts(r, rp_emit_slice(r, x, axis, 1, 0, even), node, axis, wanted);
+    rp_value tail = rp_emit_slice(r, x, axis, 1, even, extent - even);
+    rp_value rest = rp_emit_like(r, node, &tail);
+    return rp_emit_op(r, (rp_op)node->attributes[RP_COMBINER], RP_OPERANDS(most, rest), NULL, 0);
+}
+
+static rp_value split_matmul(rp_rewriter *r, const rp_node *node) {
+    int last = node->type.rank - 1;
+    rp_extent depth = rp_type_of(r, node->operands[0]).shape[last];
+    if (last + 1 == RP_MAX_RANK || rp_nominal_count(&node->type) > SMALL_PRODUCT ||
+        depth != rp_type_of(r, node->operands[1]).shape[last - 1] || depth < 4 * LEAST_DEPTH) {
+        return rp_emit(r, node);
+    }
+    /* A power of two, because the depth is often a batch of images, which should stay whole. */
+    int64_t parts = 1;
+    while (2 * parts <= ENOUGH_TASKS && depth % (2 * parts) == 0 &&
+           depth / (2 * parts) >= LEAST_DEPTH) {
+        parts *= 2;
+    }
+    int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    axes[last - 1] = last;
+    axes[last] = last - 1;
+    rp_value a = rp_emit_permute(r, cut_axis(r, node->operands[0], last, parts), axes);
+    rp_value partial = RP_APPLY(r, MATMUL, a, cut_axis(r, node->operands[1], last - 1, parts));
+    return rp_emit_reshape(r, rp_emit_reduce(r, partial, RP_OP_ADD, 1U << (last - 1)), node->type);
+}
+
+static rp_value split_node(rp_rewriter *r, rp_value value, const rp_node *node) {
+    (void)value;
+    if (node->op == RP_OP_REDUCE) {
+        return split_reduce(r, node);
+    }
+    return node->op == RP_OP_MATMUL ? split_matmul(r, node) : rp_emit(r, node);
+}
+
+rp_ir *rp_split_sums(const rp_ir *ir) {
+    return rp_rewrite(ir, ir->extents, split_node, NULL);
+}

@@ -1,0 +1,168 @@
+/* A long launch is spread over all threads, in the same order as every other, so that a thread
+ * tends to read what it wrote itself. A short one goes whole to the thread that has least to do.
+ * How tasks are dealt out changes no result. */
+#include "engine/cpu/instance.h"
+
+#include "base/arithmetic.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SHARED_STAGE_CYCLES = 12000, /* below this, telling other threads costs more than they save */
+    LEAST_ITEM_CYCLES = 4000,
+    MOST_ITEMS = 16, /* of one launch for one thread: what is left to take from a slow one */
+    PAGE = 4096,
+};
+
+typedef RP_VECTOR(rp_item) hand;
+
+typedef struct dealer {
+    rp_instance *instance;
+    const rp_sizes *sizes;
+    int threads;
+    hand *hands;    /* by thread, for the stage at hand */
+    double *cycles; /* likewise */
+    int64_t workspace_bytes;
+} dealer;
+
+static int64_t value_of(const dealer *d, rp_extent extent) {
+    return rp_extent_value(d->instance->values, extent);
+}
+
+static double cycles_of(const dealer *d, const rp_launch *launch) {
+    return (double)value_of(d, launch->tasks) * launch->task_cycles;
+}
+
+static int idlest_thread(const dealer *d) {
+    int idlest = 0;
+    for (int thread = 1; thread < d->threads; thread++) {
+        idlest = d->cycles[thread] < d->cycles[idlest] ? thread : idlest;
+    }
+    return idlest;
+}
+
+static int64_t part_of(int64_t whole, int64_t part, int64_t parts) {
+    return whole / parts * part + whole % parts * part / parts;
+}
+
+static void deal_launch(dealer *d, const rp_launch *launch, const uint64_t *words, int threads) {
+    int64_t tasks = value_of(d, launch->tasks);
+    double most = threads > 1 ? MOST_ITEMS * threads : 1;
+    int64_t parts =
+        rp_min_i64(tasks, (int64_t)fmin(cycles_of(d, launch) / LEAST_ITEM_CYCLES + 1, most));
+    parts -= parts > threads ? parts % threads : 0;
+    for (int64_t part = 0; part < parts; part++) {
+        int thread = parts >= threads ? (int)(part * threads / parts) : idlest_thread(d);
+        rp_item item = {d->instance->program->functions[launch->kernel], words,
+                        part_of(tasks, part, parts), part_of(tasks, part + 1, parts)};
+        RP_PUSH(&d->instance->arena, &d->hands[thread], item);
+        d->cycles[thread] += (double)(item.end_task - item.first_task) * launch->task_cycles;
+    }
+}
+
+static rp_stage gather_hands(dealer *d, int threads) {
+    rp_instance *instance = d->instance;
+    uint32_t *shares = RP_NEW(&instance->arena, uint32_t, (size_t)threads + 1);
+    shares[0] = instance->items.count;
+    for (int thread = 0; thread < threads; thread++) {
+        for (uint32_t i = 0; i < d->hands[thread].count; i++) {
+            RP_PUSH(&instance->arena, &instance->items, d->hands[thread].items[i]);
+        }
+        shares[thread + 1] = instance->items.count;
+        d->hands[thread].count = 0;
+        d->cycles[thread] = 0;
+    }
+    bool shared = threads > 1 && shares[threads] - shares[0] > 1;
+    instance->threads = shared ? threads : instance->threads;
+    return (rp_stage){shares[0], shares[threads], shared ? shares : NULL};
+}
+
+static void deal_stages(dealer *d) {
+    const rp_plan *plan = &d->instance->program->plan;
+    const rp_launch *launch = plan->launches.items;
+    const uint64_t *words = d->instance->words;
+    for (uint32_t stage = 0; stage < plan->stage_count; stage++) {
+        const rp_launch *end = launch;
+        double cycles = 0;
+        for (; end < plan->launches.items + plan->launches.count && end->stage == stage; end++) {
+            cycles += cycles_of(d, end);
+        }
+        int threads = cycles < SHARED_STAGE_CYCLES ? 1 : d->threads;
+        for (; launch < end; launch++) {
+            deal_launch(d, launch, words, threads);
+            words += launch->arguments.count + launch->parameters.count;
+        }
+        d->instance->stages[stage] = gather_hands(d, threads);
+    }
+}
+
+static rp_status too_large(void) {
+    return rp_fail(RP_OUT_OF_MEMORY,
+                   "at these dims, the graph's intermediate values are too large for any machine");
+}
+
+static rp_status instantiate(void *context) {
+    dealer *d = context;
+    rp_instance *instance = d->instance;
+    rp_arena *arena = &instance->arena;
+    const rp_plan *plan = &instance->program->plan;
+    instance->starts =
+        rp_arena_copy(arena, d->sizes->starts,
+                      instance->program->graph->ir->slots[RP_SLOT_RANGE].count, sizeof(int64_t));
+    instance->values = RP_NEW(arena, int64_t, plan->expressions.count);
+    rp_expressions_evaluate(plan->expressions.items, plan->expressions.count, d->sizes->dims,
+                            instance->starts, instance->values);
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        if (value_of(d, plan->buffers.items[i].bytes) < 0) {
+            return too_large();
+        }
+    }
+    size_t word_count = 0;
+    for (const rp_launch *launch = plan->launches.items;
+         launch < plan->launches.items + plan->launches.count; launch++) {
+        if (value_of(d, launch->tasks) < 0 || value_of(d, launch->scratch_bytes) < 0) {
+            return too_large();
+        }
+        word_count += launch->arguments.count + launch->parameters.count;
+        instance->scratch_bytes = rp_max_i64(instance->scratch_bytes,
+                                             rp_round_up(value_of(d, launch->scratch_bytes), PAGE));
+    }
+    instance->words = RP_NEW(arena, uint64_t, word_count);
+    instance->addresses = RP_NEW(arena, char *, plan->buffers.count);
+    instance->offsets = RP_NEW(arena, int64_t, plan->buffers.count);
+    instance->stages = RP_NEW(arena, rp_stage, plan->stage_count);
+    d->hands = RP_NEW(arena, hand, (size_t)d->threads);
+    d->cycles = RP_NEW(arena, double, (size_t)d->threads);
+    deal_stages(d);
+    int64_t buffers = rp_plan_lay_out(plan, instance->values, arena, instance->offsets);
+    bool fits = rp_checked_mul(instance->scratch_bytes, instance->threads, &d->workspace_bytes) &&
+                rp_checked_add(d->workspace_bytes, buffers, &d->workspace_bytes);
+    return fits ? RP_OK : too_large();
+}
+
+rp_status rp_cpu_instantiate(rp_program *program, const rp_sizes *sizes, rp_instance **out_instance,
+                             size_t *out_workspace_bytes) {
+    rp_instance *instance = malloc(sizeof *instance);
+    if (!instance) {
+        return rp_out_of_memory();
+    }
+    *instance = (rp_instance){.program = program, .threads = 1};
+    dealer d = {.instance = instance, .sizes = sizes, .threads = program->cpu->threads};
+    rp_status status = rp_arena_guard(&instance->arena, instantiate, &d);
+    if (status) {
+        rp_cpu_release_instance(instance);
+        return status;
+    }
+    *out_instance = instance;
+    *out_workspace_bytes = (size_t)d.workspace_bytes;
+    return RP_OK;
+}
+
+void rp_cpu_release_instance(rp_instance *instance) {
+    if (instance) {
+        rp_arena_release(&instance->arena);
+        free(instance);
+    }
+}

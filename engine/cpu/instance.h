@@ -1,0 +1,43 @@
+/* A program with numbers for its extents, and its tasks dealt out to the threads. */
+#ifndef RP_ENGINE_CPU_INSTANCE_H
+#define RP_ENGINE_CPU_INSTANCE_H
+
+#include "engine/cpu/program.h"
+
+/* Some tasks of one launch. */
+typedef struct rp_item {
+    rp_kernel_function *function;
+    const uint64_t *words;
+    int64_t first_task;
+    int64_t end_task;
+} rp_item;
+
+typedef struct rp_stage {
+    uint32_t first_item;
+    uint32_t end_item;
+    const uint32_t *shares; /* as in rp_job; NULL if the stage is too short to be shared */
+} rp_stage;
+
+/* The workspace holds each thread's scratch, then the plan's buffers. */
+struct rp_instance {
+    const rp_program *program;
+    rp_arena arena;
+    int64_t *starts;  /* the ranges' */
+    int64_t *values;  /* of the plan's expressions, at those starts */
+    int64_t *offsets; /* by buffer, in the workspace */
+    char **addresses; /* by buffer, as they are in the words */
+    uint64_t *words;  /* those of each launch in turn */
+    RP_VECTOR(rp_item) items;
+    rp_stage *stages;
+    int threads;           /* 1 if no stage is shared */
+    int64_t scratch_bytes; /* of one thread */
+    uint64_t random[2];
+};
+
+/* These are the back end's functions of the same names. */
+RP_MUST_USE rp_status rp_cpu_instantiate(rp_program *program, const rp_sizes *sizes,
+                                         rp_instance **out_instance, size_t *out_workspace_bytes);
+void rp_cpu_release_instance(rp_instance *instance);
+RP_MUST_USE rp_status rp_cpu_run(rp_instance *instance, const rp_run *run);
+
+#endif
