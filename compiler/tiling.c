@@ -103,9 +103,8 @@ static int choose_width(const rp_kernel *kernel, const choice *c) {
         return c->lanes;
     }
     double step = c->cost / steps_over(kernel, ~0U, c);
-    int vectors = kernel->kind == RP_KERNEL_REDUCE && step < 48 ? 4
-                  : step >= 24 && step < 128                    ? 2
-                                                                : 1;
+    bool waits = kernel->kind == RP_KERNEL_REDUCE || step >= 24;
+    int vectors = !waits || step >= 128 ? 1 : step >= 64 ? 2 : 4;
     while (vectors > 1 && vectors * c->lanes > rp_nominal(kernel->axes[c->axis].extent)) {
         vectors /= 2;
     }

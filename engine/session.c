@@ -164,6 +164,13 @@ static void refuse_execution(rp_session *session, const rp_execution *execution,
     rp_claim_release(claim);
 }
 
+static void drop_idle_workspace(rp_session *session) {
+    if (session->replays.count == 0) {
+        rp_buffer_release(session->workspace);
+        session->workspace = NULL;
+    }
+}
+
 /* Consumes `status`, the outcome of what the request has done so far. If `graph` cannot start the
  * replay afresh, the old one still ends, so that later requests do not run the wrong graph. */
 static void execute(rp_session *session, const rp_graph_id *graph, const rp_execution *execution,
@@ -177,6 +184,7 @@ static void execute(rp_session *session, const rp_graph_id *graph, const rp_exec
         rp_session_replay_execute(replay, execution);
     } else {
         refuse_execution(session, execution, status ? status : missing_replay(execution->replay));
+        drop_idle_workspace(session);
     }
 }
 
@@ -212,10 +220,7 @@ static rp_status session_release_replay(rp_client *client, rp_replay_id id) {
     rp_session_replay *replay = rp_map_remove(&session->replays, id);
     rp_status status = replay ? RP_OK : missing_replay(id);
     rp_session_replay_release(replay);
-    if (session->replays.count == 0) {
-        rp_buffer_release(session->workspace);
-        session->workspace = NULL;
-    }
+    drop_idle_workspace(session);
     return conclude(session, 0, status);
 }
 

@@ -15,6 +15,10 @@
 /* Adding this rounds a small float to an integer, which is then the low bits of the sum. */
 #define ROUNDER 0x1.8p23
 
+enum {
+    BIAS = 127
+}; /* of an f32's exponent */
+
 #define POLYNOMIAL(b, x, ...)                                                                      \
     horner(b, x, (const double[]){__VA_ARGS__}, RP_COUNT_OF(((const double[]){__VA_ARGS__})))
 
@@ -36,6 +40,10 @@ static ref at_most(builder *b, ref x, double limit) {
     return choose(b, compare_reals(b, LLVMRealOGT, x, real_like(x, limit)), real_like(x, limit), x);
 }
 
+static ref at_least(builder *b, ref x, double limit) {
+    return choose(b, is_below(b, x, limit), real_like(x, limit), x);
+}
+
 static ref with_sign_of(builder *b, ref magnitude, ref x) {
     return call_intrinsic(b, "llvm.copysign", (LLVMTypeRef[]){LLVMTypeOf(x)}, 1,
                           (ref[]){magnitude, x}, 2);
@@ -54,36 +62,50 @@ static ref scale_natively(builder *b, ref x, ref n) {
     return call_intrinsic(b, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, 5);
 }
 
-/* In two steps, since 2^n itself may lie outside the normal range. */
-static ref scale_by_exponent(builder *b, ref x, ref n) {
-    ref half = with(b, LLVMAShr, n, 1);
-    ref steps[] = {half, minus(b, n, half)};
-    for (int i = 0; i < 2; i++) {
-        x = times(b, x, float_of(b, with(b, LLVMShl, with(b, LLVMAdd, steps[i], 127), 23)));
-    }
-    return x;
-}
+/* x as n ln 2 + r, with |r| at most ln(2) / 2, so that exp(x) is 2^n exp(r). */
+typedef struct reduction {
+    ref n;
+    ref r;
+    ref biased; /* n + bias, in the low bits of an i32 */
+} reduction;
 
-/* For x up to 89. exp(n ln 2 + r) is 2^n exp(r), with |r| at most ln(2) / 2. */
-static ref bounded_exp(builder *b, ref x) {
-    ref vanishes = is_below(b, x, -104);
-    x = choose(b, vanishes, real_like(x, 0), x);
-    ref shifted = multiply_add(b, x, real_like(x, M_LOG2E), real_like(x, ROUNDER));
-    ref n = minus(b, shifted, real_like(x, ROUNDER));
+static reduction reduce(builder *b, ref x, int bias) {
+    ref rounder = real_like(x, ROUNDER + bias);
+    ref shifted = multiply_add(b, x, real_like(x, M_LOG2E), rounder);
+    ref n = minus(b, shifted, rounder);
     ref r =
         multiply_add(b, n, real_like(x, -LN2_LOW), multiply_add(b, n, real_like(x, -LN2_HIGH), x));
-    ref power =
-        POLYNOMIAL(b, r, 1, 1, 0.49999994, 0.166665211, 0.0416682772, 0.00836868677, 0.00138198258);
-    power = b->target->scales && lanes_of(x) >= 16
-                ? scale_natively(b, power, n)
-                : scale_by_exponent(
-                      b, power, minus(b, bits_of(b, shifted), bits_of(b, real_like(x, ROUNDER))));
-    /* A zero is chosen and not computed, since underflow is slow and masked scores are common. */
-    return choose(b, vanishes, real_like(x, 0), power);
+    return (reduction){n, r, bits_of(b, shifted)};
 }
 
+/* (exp(r) - 1) / r */
+static ref exp_slope(builder *b, ref r) {
+    return POLYNOMIAL(b, r, 1, 0.49999994, 0.166665211, 0.0416682772, 0.00836868677, 0.00138198258);
+}
+
+static ref reduced_exp(builder *b, ref r) {
+    return multiply_add(b, exp_slope(b, r), r, real_like(r, 1));
+}
+
+static ref power_of_two(builder *b, ref biased_exponent) {
+    return float_of(b, with(b, LLVMShl, biased_exponent, 23));
+}
+
+/* A zero is chosen and not computed, since underflow is slow and masked scores are common. Without
+ * an instruction for it, 2^n is applied in two halves, since it may lie outside the normal range.
+ */
 static ref inline_exp(builder *b, ref x) {
-    return bounded_exp(b, at_most(b, x, 89));
+    ref vanishes = is_below(b, x, -104);
+    reduction parts = reduce(b, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), 2 * BIAS);
+    ref power = reduced_exp(b, parts.r);
+    if (b->target->scales && lanes_of(x) >= 16) {
+        power = scale_natively(b, power, parts.n);
+    } else {
+        ref half = with(b, LLVMLShr, parts.biased, 1);
+        power = times(b, times(b, power, power_of_two(b, half)),
+                      power_of_two(b, minus(b, parts.biased, half)));
+    }
+    return choose(b, vanishes, real_like(x, 0), power);
 }
 
 /* log(2^n (1 + f)) is n ln 2 + log(1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
@@ -104,16 +126,14 @@ static ref inline_log(builder *b, ref x) {
     return choose(b, is_below(b, x, 0), real_like(x, NAN), result);
 }
 
+/* e / (e + 2), where e is exp(2 |x|) - 1, found without cancellation. */
 static ref inline_tanh(builder *b, ref x) {
     ref a = at_most(b, apply_intrinsic(b, "llvm.fabs", x), 10);
-    ref square = times(b, a, a);
-    ref near = POLYNOMIAL(b, square, -0.333332837, 0.133314848, -0.0537429899, 0.0206490103,
-                          -0.00571535481);
-    near = multiply_add(b, times(b, near, square), a, a);
-    ref one = real_like(x, 1);
-    ref far = minus(
-        b, one, binary(b, LLVMFDiv, real_like(x, 2), plus(b, bounded_exp(b, plus(b, a, a)), one)));
-    return with_sign_of(b, choose(b, is_below(b, a, 0.625), near, far), x);
+    reduction parts = reduce(b, plus(b, a, a), BIAS);
+    ref scale = power_of_two(b, parts.biased);
+    ref e = multiply_add(b, times(b, scale, parts.r), exp_slope(b, parts.r),
+                         minus(b, scale, real_like(x, 1)));
+    return with_sign_of(b, binary(b, LLVMFDiv, e, plus(b, e, real_like(x, 2))), x);
 }
 
 /* From 1 on, the fit is to the logarithm of 1 - erf. */
@@ -124,24 +144,19 @@ static ref inline_erf(builder *b, ref x) {
                           0.0051871622, -0.00079978531, 7.80690316e-05);
     ref far = POLYNOMIAL(b, minus(b, a, one), -1.84960556, -2.63896275, -0.843172371, -0.0412621647,
                          0.00945243984, -0.00148067914, 8.99247971e-05);
-    return with_sign_of(b,
-                        choose(b, is_below(b, a, 1), multiply_add(b, near, a, a),
-                               minus(b, one, bounded_exp(b, far))),
-                        x);
+    reduction parts = reduce(b, far, BIAS);
+    far = minus(b, one, times(b, reduced_exp(b, parts.r), power_of_two(b, parts.biased)));
+    return with_sign_of(b, choose(b, is_below(b, a, 1), multiply_add(b, near, a, a), far), x);
 }
 
-static ref minus_magnitude(builder *b, ref x) {
-    return LLVMBuildFNeg(b->at, apply_intrinsic(b, "llvm.fabs", x), "");
-}
-
-/* `small` is exp(-|x|), which cannot overflow. */
-static ref sigmoid_from(builder *b, ref x, ref small) {
-    ref one = real_like(x, 1);
-    return binary(b, LLVMFDiv, choose(b, is_below(b, x, 0), small, one), plus(b, small, one));
-}
-
+/* 1 / (1 + exp(-x)), with both sides of the fraction 2^32 times smaller, so that the divisor is
+ * still finite where the result is subnormal. */
 static ref inline_sigmoid(builder *b, ref x) {
-    return sigmoid_from(b, x, bounded_exp(b, minus_magnitude(b, x)));
+    reduction parts =
+        reduce(b, LLVMBuildFNeg(b->at, at_least(b, at_most(b, x, 20), -105), ""), BIAS - 32);
+    ref unit = real_like(x, 0x1p-32);
+    return binary(b, LLVMFDiv, unit,
+                  multiply_add(b, reduced_exp(b, parts.r), power_of_two(b, parts.biased), unit));
 }
 
 ref inline_math(builder *b, rp_op op, ref x) {
@@ -167,9 +182,17 @@ static ref library_function(builder *b, rp_op op, LLVMTypeRef element, unsigned 
     return function;
 }
 
+/* By way of exp(-|x|), which cannot overflow. */
+static ref library_sigmoid(builder *b, ref x) {
+    ref one = real_like(x, 1);
+    ref small = library_math(b, RP_OP_EXP,
+                             LLVMBuildFNeg(b->at, apply_intrinsic(b, "llvm.fabs", x), ""), NULL);
+    return binary(b, LLVMFDiv, choose(b, is_below(b, x, 0), small, one), plus(b, small, one));
+}
+
 ref library_math(builder *b, rp_op op, ref x, ref y) {
     if (op == RP_OP_SIGMOID) {
-        return sigmoid_from(b, x, library_math(b, RP_OP_EXP, minus_magnitude(b, x), NULL));
+        return library_sigmoid(b, x);
     }
     unsigned arity = y ? 2 : 1;
     int lanes = y && lanes_of(y) > 1 ? lanes_of(y) : lanes_of(x);

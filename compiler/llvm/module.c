@@ -44,7 +44,8 @@ static rp_status emit_function(void *context) {
         for (int i = RP_CUTS; i-- > 0;) {
             span all = whole_span(b, tiling->cuts[i].axes);
             ref count = at_least_one(b, count_pieces(b, all, tiling->cuts[i].chunk));
-            ref piece = i > 0 ? binary(b, LLVMURem, rest, count) : rest;
+            bool outermost = i == 0 || (tiling->cuts[0].axes | tiling->cuts[i - 1].axes) == 0;
+            ref piece = outermost ? rest : binary(b, LLVMURem, rest, count);
             pieces[i] = piece_of(b, all, with(b, LLVMMul, piece, tiling->cuts[i].chunk),
                                  tiling->cuts[i].chunk);
             rest = binary(b, LLVMUDiv, rest, count);
