@@ -28,7 +28,7 @@ PEERS = {
 START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
-PARTS = ["steps", "start-up", "lengths"]
+PARTS = ["steps", "start-up", "lengths", "growth"]
 
 Results = dict[str, Any]
 
@@ -158,6 +158,12 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         found = results["lengths"] = comparison.reprise("lengths", comparison.caches).report
         line = f"{found['plans_built']} plans, {found['ratio']:.2f}x the time of specialised code"
         show(f"{found['lengths']} lengths through one attention graph", [line])
+    if "growth" in options.parts:
+        note("growth")
+        found = results["growth"] = comparison.reprise("growth", comparison.caches).report
+        rows = found["graphs"]
+        lines = [f"{r['graph']:9} {r['ops']:6} ops {r['first_step_ms']:8.0f} ms" for r in rows]
+        show("from a captured graph to its first step, with no cache", lines)
     if options.json:
         print(json.dumps(results))
 

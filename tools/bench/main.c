@@ -1,3 +1,4 @@
+#include "bench/growth.h"
 #include "bench/lengths.h"
 #include "bench/measure.h"
 #include "bench/workloads.h"
@@ -116,6 +117,9 @@ static rp_status run(const settings *chosen, bench *work) {
                                        .threads = (int)chosen->threads,
                                        .cache = chosen->workload ? NULL : "off"};
     RP_TRY(rp_device_open(chosen->device, &options, &work->device));
+    if (strcmp(chosen->name, "growth") == 0) {
+        return bench_growth(work->device, chosen->json);
+    }
     if (!chosen->workload) {
         return bench_lengths(work->device, chosen->every, (double)chosen->duration_ms,
                              chosen->json);
@@ -155,7 +159,8 @@ static settings parse(const char *command, int argc, char **argv) {
     const usage syntax = {
         .summary = "Times replays of tiny, mlp, cnn, gpt, lstm, chain, softmax, layernorm, "
                    "matmul1024 or matmul128.\n\"lengths\" runs 300 sequence lengths through one "
-                   "attention graph, against specialised code.",
+                   "attention graph, against specialised code.\n\"growth\" compiles graphs of "
+                   "1,000 to 100,000 ops.",
         .example = "reprise-bench mlp --threads 2 --json",
         .options = options,
         .operand_name = "WORKLOAD",
@@ -171,11 +176,11 @@ static settings parse(const char *command, int argc, char **argv) {
             return chosen;
         }
     }
-    if (strcmp(chosen.name, "lengths") != 0) {
+    if (strcmp(chosen.name, "lengths") != 0 && strcmp(chosen.name, "growth") != 0) {
         usage_error(command, "there is no workload \"%s\"", chosen.name);
     }
     if (chosen.first_step || chosen.export || chosen.save) {
-        usage_error(command, "lengths takes none of --first-step, --export and --save");
+        usage_error(command, "%s takes none of --first-step, --export and --save", chosen.name);
     }
     return chosen;
 }
