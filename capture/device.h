@@ -35,6 +35,23 @@ rp_tensor_type rp_tensor_get_type(const rp_tensor *tensor);
 /* Fails unless the tensor is on a device. */
 RP_MUST_USE rp_status rp_tensor_require_device(const rp_tensor *tensor);
 
+/* Submits what the calling thread has queued for the device. Whatever talks to the client on a
+ * user's behalf calls this first, so that work takes effect in the order in which it was asked for.
+ */
+RP_MUST_USE rp_status rp_device_submit(rp_device *device);
+
+/* Where a tensor's content is, once all that it waits for has been submitted. */
+typedef struct rp_content {
+    rp_device *device;
+    rp_tensor_id id;
+    rp_tensor_type type;
+} rp_content;
+
+RP_MUST_USE rp_status rp_tensor_content(rp_tensor *tensor, rp_content *out_content);
+
+/* Takes over an id that has content of that type. After an error the id has been released. */
+RP_MUST_USE rp_status rp_tensor_adopt(rp_content content, rp_tensor **out_tensor);
+
 rp_tensor *rp_tensor_retain(rp_tensor *tensor);
 
 RP_MUST_USE rp_status rp_tensor_fill(rp_device *device, const rp_tensor_type *type,

@@ -61,6 +61,28 @@ static rp_status finish_handle(rp_tensor *tensor, rp_status status, rp_tensor **
     return RP_OK;
 }
 
+rp_status rp_device_submit(rp_device *device) {
+    (void)device;
+    return RP_OK;
+}
+
+rp_status rp_tensor_content(rp_tensor *tensor, rp_content *out_content) {
+    RP_TRY(rp_tensor_require_device(tensor));
+    *out_content = (rp_content){tensor->device, tensor->id, rp_tensor_get_type(tensor)};
+    return RP_OK;
+}
+
+rp_status rp_tensor_adopt(rp_content content, rp_tensor **out_tensor) {
+    rp_client *client = content.device->client;
+    rp_tensor *tensor = create_handle(content.device, content.type.dtype, &content.type.shape);
+    if (!tensor) {
+        rp_status_free(client->api->release(client, content.id));
+        return rp_out_of_memory();
+    }
+    tensor->id = content.id;
+    return finish_handle(tensor, RP_OK, out_tensor);
+}
+
 /* The client would make a failure of a malformed array, at the cost of the tensor's content. */
 static rp_status check_array(const rp_array *array) {
     size_t bytes = 0;

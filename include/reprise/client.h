@@ -35,6 +35,9 @@ typedef struct rp_execution {
     const rp_binding *bindings;
     size_t binding_count;
     uint64_t repeat; /* how many runs; 0 only binds */
+    /* Read when a replay starts: its last so many states are results that take over the memory of
+     * an operand. A failure claims them as it does outputs. */
+    uint32_t donated_states;
 } rp_execution;
 
 /* Every run that starts advances the counter by its graph's number of draws. */
