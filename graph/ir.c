@@ -124,6 +124,7 @@ bool *rp_ir_live_values(const rp_ir *ir, rp_arena *arena) {
     }
     for (rp_value value = ir->nodes.count; value-- > 0;) {
         const rp_node *node = rp_ir_node(ir, value);
+        live[value] |= rp_op_has_effects(node->op);
         for (uint32_t i = 0; live[value] && i < node->operand_count; i++) {
             live[node->operands[i]] = true;
         }

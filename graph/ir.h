@@ -102,7 +102,8 @@ uint32_t rp_ir_find_slot(const rp_ir *ir, rp_slot_kind kind, const char *name);
 /* The type of result `index` of a node; false if it has no such result. */
 bool rp_ir_result_type(const rp_ir *ir, const rp_node *node, int64_t index, rp_type *out_type);
 
-/* For each value, whether it declares a slot or an output or update needs it. */
+/* For each value, whether it declares a slot, has effects, or is needed by an output, an update or
+ * an op with effects. */
 bool *rp_ir_live_values(const rp_ir *ir, rp_arena *arena);
 
 bool rp_type_equal(const rp_type *a, const rp_type *b);

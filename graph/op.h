@@ -145,7 +145,12 @@ typedef enum rp_op_class {
     X(ATTENTION, 121, "attention", OTHER, 4, FLOAT, "ii", attention)                               \
     /* (q, k, v, bias, both results of attention, the gradient of result 0), same attributes:      \
      * the gradients of q, k, v and bias. */                                                       \
-    X(ATTENTION_GRADIENT, 122, "attention_gradient", OTHER, 7, FLOAT, "ii", attention_gradient)
+    X(ATTENTION_GRADIENT, 122, "attention_gradient", OTHER, 7, FLOAT, "ii", attention_gradient)    \
+                                                                                                   \
+    /* (inputs.., templates..) how many inputs, the bytes of an id: calls the handler that has     \
+     * that id when the graph runs. There is a result of the type of each template, whose          \
+     * elements are not read. Without templates, its own value is a bool[0]. */                    \
+    X(CUSTOM, 123, "custom", OTHER, RP_ANY_ARITY, ANY, "iI", custom)
 /* clang-format on */
 
 typedef enum rp_op {
@@ -156,6 +161,7 @@ typedef enum rp_op {
 } rp_op;
 
 #define RP_MAX_ATTRIBUTES 24
+#define RP_ANY_ARITY UINT32_MAX
 
 typedef struct rp_op_info {
     const char *name;
@@ -170,6 +176,12 @@ const rp_op_info *rp_op_describe(int64_t op);
 
 bool rp_op_takes_attributes(rp_op op, uint32_t count);
 bool rp_op_attribute_is_extent(rp_op op, uint32_t index);
+
+/* An op with effects runs once in every replay, whether or not anything uses it, and such ops run
+ * in the order of the graph. All others are pure. */
+static inline bool rp_op_has_effects(rp_op op) {
+    return op == RP_OP_CUSTOM;
+}
 
 /* Whether the op fails on a divisor of zero at this dtype. */
 bool rp_op_checks_divisor(rp_op op, rp_dtype dtype);

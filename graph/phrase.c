@@ -1,6 +1,8 @@
 /* The parts of a graph, worded for messages. */
 #include "graph/print.h"
 
+#include "graph/custom.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -136,15 +138,22 @@ rp_phrase rp_label_phrase(const rp_label *label) {
 rp_phrase rp_node_phrase(const rp_ir *ir, rp_value node) {
     static const rp_label none = {"", "", "", 0, false};
     uint32_t source = rp_ir_node(ir, node)->source;
-    const rp_label *label = source < ir->labels.count ? &ir->labels.items[source] : &none;
+    rp_label label = source < ir->labels.count ? ir->labels.items[source] : none;
     const char *name = rp_op_describe(rp_ir_node(ir, node)->op)->name;
     rp_phrase phrase = {""};
-    if (!*label->function) {
-        append(&phrase, "%s (op %u)%s", name, node, *label->file || *label->scope ? " " : "");
-    } else if (label->backward || strcmp(label->function, name) != 0) {
-        append(&phrase, "%s in ", name);
+    append(&phrase, "%s", name);
+    if (rp_ir_node(ir, node)->op == RP_OP_CUSTOM) {
+        append(&phrase, " op \"%s\"", rp_custom_id_of(rp_ir_node(ir, node)).text);
     }
-    append(&phrase, "%s", rp_label_phrase(label).text);
+    if (!*label.function) {
+        append(&phrase, " (op %u)", node);
+    } else if (label.backward || strcmp(label.function, name) != 0) {
+        append(&phrase, " in");
+    } else {
+        label.function = "";
+    }
+    rp_phrase place = rp_label_phrase(&label);
+    append(&phrase, "%s%s", *place.text ? " " : "", place.text);
     return phrase;
 }
 

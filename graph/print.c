@@ -2,6 +2,7 @@
 #include "graph/print.h"
 
 #include "base/arithmetic.h"
+#include "graph/custom.h"
 #include "graph/graph.h"
 
 #include <inttypes.h>
@@ -76,8 +77,12 @@ static void print_node(const rp_ir *ir, const rp_node *node, rp_writer *text) {
     if (node->slot != RP_NONE) {
         rp_print(text, " %s", ir->slots[rp_op_slot_kind(node->op)].items[node->slot].name);
     }
+    if (node->op == RP_OP_CUSTOM) {
+        rp_print(text, " \"%s\"", rp_custom_id_of(node).text);
+    }
     for (uint32_t i = 0; i < node->operand_count; i++) {
-        rp_print(text, "%s %%%u", i ? "," : "", node->operands[i]);
+        const char *joint = i == rp_node_input_count(node) ? " like" : i ? "," : "";
+        rp_print(text, "%s %%%u", joint, node->operands[i]);
     }
     print_special_attributes(node, text);
     for (size_t i = 0; i < RP_COUNT_OF(attribute_names[0]); i++) {

@@ -6,6 +6,7 @@
 #include "graph/rules.h"
 
 #include "base/arithmetic.h"
+#include "graph/custom.h"
 #include "graph/print.h"
 
 #include <inttypes.h>
@@ -448,6 +449,16 @@ static rp_type rule_attention_gradient(verifier *v) {
     return *operand(v, 0);
 }
 
+static rp_type rule_custom(verifier *v) {
+    int64_t inputs = attribute(v, RP_CUSTOM_INPUTS);
+    require(v, rp_custom_id_is_sound(v->node), "its id is malformed");
+    if (in_range(v, "the number of inputs", inputs, 0, v->node->operand_count) &&
+        inputs < v->node->operand_count) {
+        return *operand(v, (int)inputs);
+    }
+    return (rp_type){RP_BOOL, 1, {0}};
+}
+
 bool rp_ir_result_type(const rp_ir *ir, const rp_node *node, int64_t index, rp_type *out_type) {
     if (index == 0) {
         *out_type = node->type;
@@ -455,6 +466,8 @@ bool rp_ir_result_type(const rp_ir *ir, const rp_node *node, int64_t index, rp_t
         *out_type = log_sum_exp_type(node->type);
     } else if (node->op == RP_OP_ATTENTION_GRADIENT && index >= 1 && index <= 3) {
         *out_type = *rp_ir_type(ir, node->operands[index]);
+    } else if (node->op == RP_OP_CUSTOM && index >= 1 && index < rp_custom_result_count(node)) {
+        *out_type = *rp_ir_type(ir, node->operands[rp_node_input_count(node) + index]);
     } else {
         return false;
     }

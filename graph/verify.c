@@ -9,7 +9,7 @@ static rp_status check_form(const rp_ir *ir, const rp_node *node) {
     if (!info) {
         return rp_fail(RP_UNSUPPORTED, "there is no op %d", (int)node->op);
     }
-    if (node->operand_count != info->arity) {
+    if (node->operand_count != info->arity && info->arity != RP_ANY_ARITY) {
         return rp_fail(RP_INVALID_ARGUMENT, "%s takes %u operands, not %u", info->name, info->arity,
                        node->operand_count);
     }

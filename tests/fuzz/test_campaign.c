@@ -236,7 +236,8 @@ Test(fuzz_campaign, every_op_and_dtype_turns_up) {
         case_release(c);
     }
     for (int op = 0; op < RP_OP_END; op++) {
-        cr_expect(ops[op] || !rp_op_describe(op), "no graph has op %d", op);
+        cr_expect(ops[op] || !rp_op_describe(op) || rp_op_has_effects(op), "no graph has op %d",
+                  op);
     }
     for (rp_dtype dtype = RP_BOOL; dtype < RP_DTYPE_END; dtype++) {
         cr_expect(dtypes[dtype], "no graph has %s", rp_dtype_name(dtype));
