@@ -26,10 +26,12 @@ typedef struct rp_build_counts {
     uint64_t plans_built;
 } rp_build_counts;
 
-/* A check in the data that did not hold: an index out of range, or a divisor of zero. */
+/* A check in the data that did not hold (an index out of range, or a divisor of zero), or a custom
+ * op that failed. */
 typedef struct rp_fault {
     rp_value node;
-    int64_t index; /* of the bad indices, the greatest when they are compared as unsigned */
+    int64_t index;   /* of the bad indices, the greatest when they are compared as unsigned */
+    rp_status error; /* a custom op's; whoever the fault is reported to owns it */
 } rp_fault;
 
 /* Checked bindings, by slot number. Updated state, outputs and the workspace overlap nothing. */
@@ -42,8 +44,8 @@ typedef struct rp_run {
     rp_random_state random;
     void *workspace; /* its content need not last between runs */
 
-    /* Called for each op whose check fails, in order. The run then leaves all state as it was, and
-     * still computes every output that depends on none of those ops. */
+    /* Called for each op that fails. The run then leaves all state as it was, and still computes
+     * every output, and calls every custom op, that depends on none of those ops. */
     void (*report)(void *context, rp_fault fault);
     void *context;
 } rp_run;

@@ -11,13 +11,21 @@ void rp_faults_add(void *faults, rp_fault fault) {
     rp_fault *items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
     if (!items) {
         list->incomplete = true;
+        rp_status_free(fault.error);
         return;
     }
     list->items = items;
-    list->items[list->count++] = fault;
+    uint32_t at = list->count++;
+    for (; at > 0 && items[at - 1].node > fault.node; at--) {
+        items[at] = items[at - 1];
+    }
+    items[at] = fault;
 }
 
 void rp_faults_release(rp_faults *faults) {
+    for (uint32_t i = 0; i < faults->count; i++) {
+        rp_status_free(faults->items[i].error);
+    }
     free(faults->items);
     *faults = (rp_faults){0};
 }
@@ -25,6 +33,9 @@ void rp_faults_release(rp_faults *faults) {
 rp_status rp_fault_describe(const rp_ir *ir, const rp_sizes *sizes, rp_fault fault) {
     const rp_node *node = rp_ir_node(ir, fault.node);
     rp_phrase op = rp_node_phrase(ir, fault.node);
+    if (fault.error) {
+        return rp_status_prefix(rp_status_copy(fault.error), "%s", op.text);
+    }
     if (node->op != RP_OP_GATHER && node->op != RP_OP_SCATTER) {
         return rp_fail(RP_DIVISION_BY_ZERO, "%s: integer division by zero", op.text);
     }

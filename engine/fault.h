@@ -4,7 +4,8 @@
 
 #include "engine/backend.h"
 
-/* All zero is an empty list. It allocates only once something is reported. */
+/* In the order of the graph. All zero is an empty list; it allocates only once something is
+ * reported. */
 typedef struct rp_faults {
     rp_fault *items;
     uint32_t count;
