@@ -40,4 +40,11 @@ RP_MUST_USE rp_status rp_cpu_instantiate(rp_program *program, const rp_sizes *si
 void rp_cpu_release_instance(rp_instance *instance);
 RP_MUST_USE rp_status rp_cpu_run(rp_instance *instance, const rp_run *run);
 
+/* A run in steps, on the calling thread: bind, then each launch of the plan in order. Between the
+ * steps, `addresses` and `values` tell where every buffer is and how large. At the commit point the
+ * caller asks whether the checks hold, which reports those that do not. */
+void rp_cpu_step_bind(rp_instance *instance, const rp_run *run);
+void rp_cpu_step_launch(rp_instance *instance, const rp_run *run, uint32_t number);
+bool rp_cpu_step_checks_hold(rp_instance *instance, const rp_run *run);
+
 #endif

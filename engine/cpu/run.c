@@ -179,3 +179,34 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     }
     return status;
 }
+
+static runner lone_runner(rp_instance *instance, const rp_run *run) {
+    return (runner){instance, &instance->program->plan, run, NULL};
+}
+
+void rp_cpu_step_bind(rp_instance *instance, const rp_run *run) {
+    runner r = lone_runner(instance, run);
+    bind(&r);
+}
+
+void rp_cpu_step_launch(rp_instance *instance, const rp_run *run, uint32_t number) {
+    runner r = lone_runner(instance, run);
+    const rp_launch *launches = r.plan->launches.items;
+    const uint64_t *words = instance->words;
+    for (uint32_t i = 0; i < number; i++) {
+        words += launches[i].arguments.count + launches[i].parameters.count;
+    }
+    const rp_stage *stage = &instance->stages[launches[number].stage];
+    rp_float_mode mode = rp_float_mode_reset();
+    for (uint32_t item = stage->first_item; item < stage->end_item; item++) {
+        if (instance->items.items[item].words == words) {
+            run_item(&r, item, 0);
+        }
+    }
+    rp_float_mode_restore(mode);
+}
+
+bool rp_cpu_step_checks_hold(rp_instance *instance, const rp_run *run) {
+    runner r = lone_runner(instance, run);
+    return checks_hold(&r);
+}

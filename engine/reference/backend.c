@@ -9,27 +9,8 @@
 /* A program serves all dims, so it is its own instance. */
 struct rp_program {
     rp_graph *graph;
-    rp_value last_use[]; /* the last node that needs each value; RP_NONE if the run's end does */
+    rp_value last_use[]; /* of each value */
 };
-
-static void find_last_uses(const rp_ir *ir, rp_value *last_use) {
-    for (rp_value value = 0; value < ir->nodes.count; value++) {
-        const rp_node *node = rp_ir_node(ir, value);
-        last_use[value] = value;
-        for (uint32_t i = 0; i < node->operand_count; i++) {
-            last_use[node->operands[i]] = value;
-        }
-    }
-    for (uint32_t i = 0; i < ir->slots[RP_SLOT_OUTPUT].count; i++) {
-        last_use[ir->slots[RP_SLOT_OUTPUT].items[i].value] = RP_NONE;
-    }
-    for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count; i++) {
-        rp_value update = ir->slots[RP_SLOT_STATE].items[i].update;
-        if (update != RP_NONE) {
-            last_use[update] = RP_NONE;
-        }
-    }
-}
 
 static rp_status build(rp_backend *backend, rp_graph *graph, const int64_t *dims,
                        rp_build_counts *counts, rp_program **out_program) {
@@ -39,7 +20,7 @@ static rp_status build(rp_backend *backend, rp_graph *graph, const int64_t *dims
         return rp_out_of_memory();
     }
     program->graph = rp_graph_retain(graph);
-    find_last_uses(graph->ir, program->last_use);
+    rp_find_last_uses(graph->ir, program->last_use);
     *out_program = program;
     return RP_OK;
 }

@@ -203,6 +203,25 @@ rp_status rp_reference_evaluate(const rp_ir *ir, const rp_run *run, rp_value val
     return status;
 }
 
+void rp_find_last_uses(const rp_ir *ir, rp_value *out_last_use) {
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        const rp_node *node = rp_ir_node(ir, value);
+        out_last_use[value] = value;
+        for (uint32_t i = 0; i < node->operand_count; i++) {
+            out_last_use[node->operands[i]] = value;
+        }
+    }
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_OUTPUT].count; i++) {
+        out_last_use[ir->slots[RP_SLOT_OUTPUT].items[i].value] = RP_NONE;
+    }
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count; i++) {
+        rp_value update = ir->slots[RP_SLOT_STATE].items[i].update;
+        if (update != RP_NONE) {
+            out_last_use[update] = RP_NONE;
+        }
+    }
+}
+
 void rp_outcome_release(rp_outcome *outcome) {
     for (int k = 0; k < RP_MAX_RESULTS; k++) {
         rp_array_release(&outcome->results[k]);

@@ -9,6 +9,8 @@
 
 #include "engine/backend.h"
 
+#include <string.h>
+
 #define RP_MAX_OPERANDS 7
 #define RP_MAX_RESULTS 4
 
@@ -34,6 +36,22 @@ static inline int64_t rp_reference_result_read(const rp_node *node) {
 }
 
 void rp_outcome_release(rp_outcome *outcome);
+
+/* For each value, the last node that needs it; RP_NONE if an output or an update does. */
+void rp_find_last_uses(const rp_ir *ir, rp_value *out_last_use);
+
+static inline size_t rp_array_bytes(const rp_array *array) {
+    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+}
+
+static inline uint64_t rp_array_bits(const rp_array *array, int64_t index) {
+    if (array->dtype == RP_F32) {
+        uint32_t bits;
+        memcpy(&bits, (const float *)array->data + index, sizeof bits);
+        return bits;
+    }
+    return rp_bits_load(array->dtype, array->data, index);
+}
 
 /* Philox4x32-10, in place. */
 void rp_reference_philox(uint64_t key, uint32_t counter[4]);

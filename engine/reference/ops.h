@@ -35,10 +35,6 @@ void rp_reference_attention_gradient(const rp_call *call);
 rp_number *rp_load_numbers(const rp_call *call, const rp_array *array);
 void rp_store_numbers(rp_array *array, const rp_number *numbers);
 
-static inline size_t rp_array_bytes(const rp_array *array) {
-    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
 /* Visits the indices of a shape in row-major order, and keeps the offset that the strides give
  * each. Offsets wrap, so a stride may be negative, or anything along an axis of one element. */
 typedef struct rp_walk {

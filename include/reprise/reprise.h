@@ -3,6 +3,7 @@
 #define REPRISE_REPRISE_H
 
 #include "reprise/array.h"
+#include "reprise/audit.h"
 #include "reprise/backward.h"
 #include "reprise/capture.h"
 #include "reprise/client.h"

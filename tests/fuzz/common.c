@@ -47,6 +47,6 @@ rp_array new_array(rp_dtype dtype, rp_shape shape) {
 
 rp_array clone_array(const rp_array *array) {
     rp_array copy = new_array(array->dtype, array->shape);
-    memcpy(copy.data, array->data, bytes_of(array));
+    memcpy(copy.data, array->data, rp_array_bytes(array));
     return copy;
 }

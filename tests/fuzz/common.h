@@ -24,12 +24,4 @@ __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);
 rp_array new_array(rp_dtype dtype, rp_shape shape);
 rp_array clone_array(const rp_array *array);
 
-static inline size_t bytes_of(const rp_array *array) {
-    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
-static inline uint64_t bits_at(const rp_array *array, int64_t index) {
-    return rp_bits_load(array->dtype, array->data, index);
-}
-
 #endif

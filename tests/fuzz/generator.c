@@ -122,10 +122,10 @@ static void check_constraints(generator *g, uint32_t first) {
     }
 }
 
-static void check_prediction(generator *g, const prediction *p) {
-    need(g, p->fault == FAULT_NEVER || g->welcomes_faults);
+static void check_prediction(generator *g, const rp_prediction *p) {
+    need(g, p->fault == RP_FAULT_NEVER || g->welcomes_faults);
     for (int k = 0; k < RP_MAX_RESULTS && p->results[k].low.data && !p->tainted; k++) {
-        need(g, bounds_count_loose(&p->results[k]) <= rp_array_count(&p->results[k].low) / 16);
+        need(g, rp_bounds_count_loose(&p->results[k]) <= rp_array_count(&p->results[k].low) / 16);
     }
 }
 
@@ -378,7 +378,7 @@ fuzz_case *case_generate(uint64_t seed) {
     job->generator.dice = &d;
     must(rp_arena_guard(&job->generator.arena, generate, job));
     for (int i = 0; i < MAX_NODES; i++) {
-        prediction_release(&job->generator.predictions[i]);
+        rp_prediction_release(&job->generator.predictions[i]);
     }
     rp_arena_release(&job->generator.arena);
     free(job);

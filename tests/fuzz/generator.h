@@ -5,7 +5,7 @@
 #ifndef RP_TESTS_FUZZ_GENERATOR_H
 #define RP_TESTS_FUZZ_GENERATOR_H
 
-#include "tests/fuzz/bounds.h"
+#include "tests/fuzz/predict.h"
 
 enum {
     MAX_NODES = 2048,
@@ -54,7 +54,7 @@ typedef struct generator {
     rp_extent dims[MAX_DIMS];
     trial *first;
     rp_sizes sizes;
-    prediction predictions[MAX_NODES];
+    rp_prediction predictions[MAX_NODES];
     recipe recipes[MAX_NODES];
     rp_indices pool;    /* the values that later moves may use */
     rp_indices results; /* the last value of each move */

@@ -1,10 +1,11 @@
 #include "tests/fuzz/judge.h"
 
-#include "graph/print.h"
+#include "engine/audit/finding.h"
+#include "engine/audit/kernels.h"
 #include "tests/fuzz/buffer.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,12 +37,12 @@ static rp_value final_value(const rp_ir *ir, rp_slot_kind kind, uint32_t index, 
                                                                         : slot->value;
 }
 
-static void tally_elements(const bounds *b, tally *t) {
-    int64_t loose = bounds_count_loose(b);
+static void tally_elements(const rp_bounds *b, tally *t) {
+    int64_t loose = rp_bounds_count_loose(b);
     int64_t count = rp_array_count(&b->low);
     int64_t exact = 0;
     for (int64_t i = 0; i < count; i++) {
-        exact += bits_at(&b->low, i) == bits_at(&b->high, i);
+        exact += rp_array_bits(&b->low, i) == rp_array_bits(&b->high, i);
     }
     t->exact += (uint64_t)exact;
     t->loose += (uint64_t)loose;
@@ -51,7 +52,7 @@ static void tally_elements(const bounds *b, tally *t) {
 static void tally_trial(const forecast *f, tally *t) {
     bool faults = false;
     for (rp_value value = 0; value < f->ir->nodes.count; value++) {
-        faults |= f->values[value].fault == FAULT_ALWAYS;
+        faults |= f->values[value].fault == RP_FAULT_ALWAYS;
     }
     t->trials++;
     t->faulting_trials += faults;
@@ -110,7 +111,7 @@ static observation *observation_create(const forecast *f, size_t workspace_bytes
         for (uint32_t i = 0; i < f->ir->slots[kind].count; i++) {
             const rp_slot *slot = &f->ir->slots[kind].items[i];
             buffer *b = &seen->buffers[kind][i];
-            *b = buffer_create(&d, bytes_of(&f->values[slot->value].results[0].low), poison);
+            *b = buffer_create(&d, rp_array_bytes(&f->values[slot->value].results[0].low), poison);
             if (kind == RP_SLOT_OUTPUT) {
                 continue;
             }
@@ -138,15 +139,15 @@ static void observation_release(observation *seen) {
 }
 
 static rp_status check_fault(const forecast *f, rp_value value, const rp_fault *reported) {
-    const prediction *p = &f->values[value];
+    const rp_prediction *p = &f->values[value];
     rp_op op = rp_ir_node(f->ir, value)->op;
     bool has_index = op == RP_OP_GATHER || op == RP_OP_SCATTER;
-    if (p->fault == (reported ? FAULT_NEVER : FAULT_ALWAYS)) {
+    if (p->fault == (reported ? RP_FAULT_NEVER : RP_FAULT_ALWAYS)) {
         return WRONG("%s %s", rp_node_phrase(f->ir, value).text,
                      reported ? "was reported, but has no fault"
                               : "has a fault that was not reported");
     }
-    if (p->fault == FAULT_ALWAYS && has_index && reported->index != p->bad_index) {
+    if (p->fault == RP_FAULT_ALWAYS && has_index && reported->index != p->bad_index) {
         return WRONG("%s reported the index %" PRId64 ", not %" PRId64,
                      rp_node_phrase(f->ir, value).text, reported->index, p->bad_index);
     }
@@ -168,34 +169,6 @@ static rp_status check_faults(const forecast *f, const observation *seen) {
     return RP_OK;
 }
 
-static rp_phrase element_phrase(rp_dtype dtype, uint64_t bits) {
-    rp_phrase phrase;
-    if (rp_dtype_is_float(dtype)) {
-        snprintf(phrase.text, sizeof phrase, "%.*g", dtype == RP_F64 ? 17 : 9,
-                 rp_bits_to_double(dtype, bits));
-    } else if (dtype == RP_U64) {
-        snprintf(phrase.text, sizeof phrase, "%" PRIu64, bits);
-    } else {
-        snprintf(phrase.text, sizeof phrase, "%" PRId64, rp_bits_to_integer(dtype, bits));
-    }
-    return phrase;
-}
-
-static rp_phrase place_phrase(const rp_array *array, int64_t index) {
-    rp_phrase phrase = {"element ["};
-    int64_t stride = rp_array_count(array);
-    for (int axis = 0; axis < array->shape.rank; axis++) {
-        size_t used = strlen(phrase.text);
-        stride /= array->shape.extents[axis];
-        snprintf(phrase.text + used, sizeof phrase - used, "%s%" PRId64, axis ? ", " : "",
-                 index / stride % array->shape.extents[axis]);
-    }
-    size_t used = strlen(phrase.text);
-    snprintf(phrase.text + used, sizeof phrase - used, "] of %.100s",
-             rp_shape_format(array->dtype, &array->shape).text);
-    return phrase;
-}
-
 static rp_status check_bands(const buffer *b) {
     int64_t offset = 0;
     if (buffer_is_breached(b, &offset)) {
@@ -204,21 +177,10 @@ static rp_status check_bands(const buffer *b) {
     return RP_OK;
 }
 
-static rp_status check_elements(const bounds *allowed, const buffer *b) {
-    rp_dtype dtype = allowed->low.dtype;
-    for (int64_t i = 0, count = rp_array_count(&allowed->low); i < count; i++) {
-        uint64_t bits = rp_bits_load(dtype, b->data, i);
-        if (bounds_admit(allowed, i, bits)) {
-            continue;
-        }
-        uint64_t low = bits_at(&allowed->low, i);
-        uint64_t high = bits_at(&allowed->high, i);
-        return WRONG("%s is %s, not %s%s%s", place_phrase(&allowed->low, i).text,
-                     element_phrase(dtype, bits).text, element_phrase(dtype, low).text,
-                     low == high ? "" : " to ",
-                     low == high ? "" : element_phrase(dtype, high).text);
-    }
-    return RP_OK;
+static rp_status check_elements(const rp_bounds *allowed, const buffer *b) {
+    rp_audit audit = {0};
+    bool agrees = rp_audit_compare(&audit, allowed, b->data, NULL);
+    return agrees ? RP_OK : WRONG("%s", audit.message);
 }
 
 static rp_status check_same(const rp_array *model, const buffer *one, const buffer *two) {
@@ -227,9 +189,9 @@ static rp_status check_same(const rp_array *model, const buffer *one, const buff
         uint64_t b = rp_bits_load(model->dtype, two->data, i);
         if (a != b && !(isnan(rp_bits_to_double(model->dtype, a)) &&
                         isnan(rp_bits_to_double(model->dtype, b)))) {
-            return WRONG("%s is %s, but with one thread it is %s", place_phrase(model, i).text,
-                         element_phrase(model->dtype, b).text,
-                         element_phrase(model->dtype, a).text);
+            return WRONG("%s is %s, but with one thread it is %s", rp_place_phrase(model, i).text,
+                         rp_element_phrase(model->dtype, b).text,
+                         rp_element_phrase(model->dtype, a).text);
         }
     }
     return RP_OK;
@@ -240,7 +202,7 @@ static rp_status check_slot(const forecast *f, rp_slot_kind kind, uint32_t index
                             const observation *seen, const observation *earlier) {
     const buffer *b = &seen->buffers[kind][index];
     bool faulted = seen->fault_count > 0;
-    const prediction *p = &f->values[final_value(f->ir, kind, index, faulted)];
+    const rp_prediction *p = &f->values[final_value(f->ir, kind, index, faulted)];
     RP_TRY(check_bands(b));
     if (kind == RP_SLOT_STATE && faulted) {
         bool same = memcmp(b->data, f->trial->state[index].data, b->size) == 0;
@@ -268,6 +230,9 @@ static rp_status check_run(const forecast *f, const observation *seen, const obs
 /* A program on one back end. Its instance is kept for as long as the dims stay the same. */
 typedef struct runner {
     const rp_backend_api *api;
+    const rp_graph *graph;
+    int64_t dims[MAX_DIMS];
+    bool has_kernels;
     rp_program *program;
     rp_instance *instance;
     const trial *instantiated_for;
@@ -285,7 +250,22 @@ static void drop_instance(runner *r) {
     }
 }
 
-static rp_status observe(runner *r, const forecast *f, uint8_t poison, observation **out_seen) {
+/* One way to run an instance. */
+typedef rp_status manner(const runner *r, const rp_run *run);
+
+static rp_status run_whole(const runner *r, const rp_run *run) {
+    return rp_status_prefix(r->api->run(r->instance, run), "running");
+}
+
+static rp_status run_audited(const runner *r, const rp_run *run) {
+    rp_audit audit = {0};
+    RP_TRY(rp_status_prefix(rp_audit_kernels(r->instance, r->graph, r->dims, run, &audit),
+                            "auditing"));
+    return audit.verdict == RP_VERDICT_CLEAN ? RP_OK : WRONG("%s", audit.message);
+}
+
+static rp_status observe(runner *r, const forecast *f, uint8_t poison, manner *execute,
+                         observation **out_seen) {
     if (!r->instance || !same_dims(r->instantiated_for, f->trial)) {
         drop_instance(r);
         RP_TRY(rp_status_prefix(
@@ -309,7 +289,18 @@ static rp_status observe(runner *r, const forecast *f, uint8_t poison, observati
                   .workspace = seen->workspace.data,
                   .report = note_fault,
                   .context = seen};
-    return rp_status_prefix(r->api->run(r->instance, &run), "running");
+    return execute(r, &run);
+}
+
+/* An audit ends at a fault, with outputs missing, so only its bands are looked at then. */
+static rp_status audit_trial(runner *r, const forecast *f) {
+    observation *seen = NULL;
+    rp_status status = observe(r, f, 0xa5, run_audited, &seen);
+    if (!status) {
+        status = seen->fault_count > 0 ? check_bands(&seen->workspace) : check_run(f, seen, NULL);
+    }
+    observation_release(seen);
+    return status;
 }
 
 /* The two poisons are NaN and a great number, and differ, so that neither passes for a result. */
@@ -318,9 +309,13 @@ static rp_status run_trial(const judge *j, runner runners[2], int index) {
     observation *seen[2] = {0};
     rp_status status = RP_OK;
     j->progress->trial = index;
+    if (runners[1].has_kernels) {
+        j->progress->threads = 2;
+        status = audit_trial(&runners[1], &j->forecasts[index]);
+    }
     for (int k = 0; k < 2 && !status; k++) {
         j->progress->threads = k + 1;
-        status = observe(&runners[k], &j->forecasts[index], poisons[k], &seen[k]);
+        status = observe(&runners[k], &j->forecasts[index], poisons[k], run_whole, &seen[k]);
         status = status ? status : check_run(&j->forecasts[index], seen[k], k ? seen[0] : NULL);
     }
     observation_release(seen[0]);
@@ -329,11 +324,12 @@ static rp_status run_trial(const judge *j, runner runners[2], int index) {
 }
 
 static rp_status build(const judge *j, rp_backend *backend, bool generic, runner *out_runner) {
-    int64_t dims[MAX_DIMS];
+    *out_runner = (runner){
+        .api = backend->api, .graph = j->c->graph, .has_kernels = rp_audit_sees_kernels(backend)};
+    int64_t *dims = out_runner->dims;
     for (int i = 0; i < MAX_DIMS; i++) {
         dims[i] = generic && rp_has_bit(j->c->varying, i) ? RP_VARIES : j->c->trials[0].dims[i];
     }
-    *out_runner = (runner){.api = backend->api};
     return rp_status_prefix(backend->api->build(backend, j->c->graph, dims, &(rp_build_counts){0},
                                                 &out_runner->program),
                             "building");

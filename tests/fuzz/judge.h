@@ -2,7 +2,7 @@
 #ifndef RP_TESTS_FUZZ_JUDGE_H
 #define RP_TESTS_FUZZ_JUDGE_H
 
-#include "tests/fuzz/bounds.h"
+#include "tests/fuzz/predict.h"
 
 /* A kind of back end, for one target. */
 typedef struct subject {
@@ -34,7 +34,7 @@ typedef struct forecast {
     const rp_ir *ir;
     const trial *trial;
     rp_sizes sizes;
-    prediction *values;
+    rp_prediction *values;
 } forecast;
 
 typedef struct judge {
@@ -52,7 +52,7 @@ void judge_tally(const judge *j, tally *t);
 RP_MUST_USE rp_status judge_encoding(const judge *j);
 
 /* Builds a program on each of two back ends, of one thread and of two, and runs every trial that it
- * suits. */
+ * suits. A CPU program is also audited kernel by kernel. */
 RP_MUST_USE rp_status judge_program(const judge *j, rp_backend *const backends[2], bool generic);
 
 #endif

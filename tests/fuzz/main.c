@@ -1,5 +1,5 @@
-/* fuzz-graphs: compares compiled code with the reference on random graphs. bounds.h says what
- * counts as a difference, and generator.h where the graphs come from. */
+/* fuzz-graphs: compares compiled code with the reference on random graphs. engine/audit/bounds.h
+ * says what counts as a difference, and generator.h where the graphs come from. */
 #include "reprise/explain.h"
 #include "tests/fuzz/campaign.h"
 

@@ -4,7 +4,7 @@
 #include "tests/fuzz/shrink.h"
 
 #include "base/clock.h"
-#include "tests/fuzz/bounds.h"
+#include "tests/fuzz/predict.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +27,7 @@ typedef enum edit_kind {
 typedef struct editor {
     const fuzz_case *from;
     const rp_ir *old;
-    prediction *const *predictions; /* for each trial of `from` */
+    rp_prediction *const *predictions; /* for each trial of `from` */
     edit_kind kind;
     uint32_t index;
 
@@ -302,7 +302,7 @@ static bool applies(const editor *e) {
 
 typedef struct shrinker {
     fuzz_case *best;
-    prediction *predictions[MAX_TRIALS];
+    rp_prediction *predictions[MAX_TRIALS];
 } shrinker;
 
 static void adopt(shrinker *s, fuzz_case *c) {

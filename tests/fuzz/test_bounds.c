@@ -1,4 +1,4 @@
-#include "tests/fuzz/bounds.h"
+#include "tests/fuzz/predict.h"
 #include "tests/support/builder.h"
 #include "tests/support/check.h"
 
@@ -9,7 +9,7 @@ static struct {
     rp_ir *ir;
     trial trial;
     rp_graph *graph;
-    prediction *predictions;
+    rp_prediction *predictions;
 } the;
 
 #define BEGIN(...) begin(sizeof((double[]){__VA_ARGS__}) / sizeof(double), (double[]){__VA_ARGS__})
@@ -41,8 +41,8 @@ static void predict(rp_value value) {
 }
 
 static bool admits(int64_t index, double value) {
-    const bounds *b = &the.predictions[the.graph->ir->nodes.count - 1].results[0];
-    return bounds_admit(b, index, rp_bits_from_double(b->low.dtype, value));
+    const rp_bounds *b = &the.predictions[the.graph->ir->nodes.count - 1].results[0];
+    return rp_bounds_admit(b, index, rp_bits_from_double(b->low.dtype, value));
 }
 
 Test(fuzz_bounds, basic_arithmetic_must_match_bit_for_bit) {

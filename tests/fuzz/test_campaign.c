@@ -1,4 +1,5 @@
-/* The tester against back ends that are the reference but for one mistake. */
+/* The tester against back ends that are right but for one mistake. */
+#include "engine/cpu/program.h"
 #include "reprise/replay.h"
 #include "tests/fuzz/campaign.h"
 #include "tests/support/check.h"
@@ -12,6 +13,7 @@ TestSuite(fuzz_campaign, .timeout = 600);
 static const rp_backend_api *honest;
 static rp_backend_api crooked;
 static rp_backend_api mistakes;
+static bool compiles; /* the honest back end is the CPU's, not the reference */
 
 /* The campaign builds a program on both back ends before it runs either. */
 static const rp_ir *latest;
@@ -24,7 +26,9 @@ static rp_status build_noting(rp_backend *backend, rp_graph *graph, const int64_
 
 static rp_status open_crooked(const rp_device_options *options, rp_cache *cache,
                               rp_backend **out_backend) {
-    RP_TRY(rp_reference_open(options, cache, out_backend));
+    rp_device_options native = *options;
+    native.target = NULL;
+    RP_TRY((compiles ? rp_cpu_open : rp_reference_open)(&native, cache, out_backend));
     honest = (*out_backend)->api;
     crooked = *honest;
     crooked.build = mistakes.build ? mistakes.build : build_noting;
@@ -103,6 +107,25 @@ Test(fuzz_campaign, a_wrong_op_is_shrunk_to_that_op_in_files_that_replay) {
     rp_graph_release(graph);
 }
 
+static void do_nothing(const uint64_t *words, int64_t first, int64_t end, void *scratch) {
+    (void)words, (void)first, (void)end, (void)scratch;
+}
+
+static rp_status build_with_idle_kernel(rp_backend *backend, rp_graph *graph, const int64_t *dims,
+                                        rp_build_counts *counts, rp_program **out_program) {
+    RP_TRY(honest->build(backend, graph, dims, counts, out_program));
+    if ((*out_program)->plan.kernels.count > 0) {
+        (*out_program)->functions[0] = do_nothing;
+    }
+    return RP_OK;
+}
+
+Test(fuzz_campaign, a_wrong_kernel_is_named) {
+    compiles = true;
+    mistakes.build = build_with_idle_kernel;
+    expect_finding("kernel k0 (");
+}
+
 /* Empty if the graph has no such slot. */
 static rp_array first_slot(const rp_run *run, rp_slot_kind kind) {
     if (latest->slots[kind].count == 0) {
@@ -149,8 +172,8 @@ Test(fuzz_campaign, a_result_that_depends_on_the_threads_is_caught) {
 
 static rp_status run_writing_too_much(rp_instance *instance, const rp_run *run) {
     rp_array output = first_slot(run, RP_SLOT_OUTPUT);
-    if (output.data && bytes_of(&output) % RP_TENSOR_ALIGNMENT != 0) {
-        ((char *)output.data)[bytes_of(&output)] = 0;
+    if (output.data && rp_array_bytes(&output) % RP_TENSOR_ALIGNMENT != 0) {
+        ((char *)output.data)[rp_array_bytes(&output)] = 0;
     }
     return honest->run(instance, run);
 }
@@ -163,7 +186,7 @@ Test(fuzz_campaign, a_write_past_the_end_is_caught) {
 static rp_status run_reading_too_much(rp_instance *instance, const rp_run *run) {
     rp_array input = first_slot(run, RP_SLOT_INPUT);
     if (input.data) {
-        (void)((volatile char *)input.data)[bytes_of(&input) + RP_TENSOR_ALIGNMENT];
+        (void)((volatile char *)input.data)[rp_array_bytes(&input) + RP_TENSOR_ALIGNMENT];
     }
     return honest->run(instance, run);
 }
@@ -191,7 +214,7 @@ Test(fuzz_campaign, a_fault_that_is_not_reported_is_caught) {
 static void report_and_touch_state(void *context, rp_fault fault) {
     const rp_run *run = context;
     rp_array state = first_slot(run, RP_SLOT_STATE);
-    if (state.data && bytes_of(&state) > 0 &&
+    if (state.data && rp_array_bytes(&state) > 0 &&
         latest->slots[RP_SLOT_STATE].items[0].update != RP_NONE) {
         ++*(uint8_t *)state.data;
     }

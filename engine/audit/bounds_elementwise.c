@@ -1,11 +1,10 @@
 /* Elementwise ops on intervals. Between its ends and zero an operand moves the result one way only,
  * so the results at those points enclose all others; `is_smooth` turns away the exceptions. */
-#include "engine/reference/number.h"
-#include "tests/fuzz/rules.h"
+#include "engine/audit/rules.h"
 
 #include <float.h>
 
-bool elementwise_is_exact(rp_op op, rp_dtype dtype) {
+bool rp_elementwise_is_exact(rp_op op, rp_dtype dtype) {
     bool transcendental =
         (op >= RP_OP_EXP && op <= RP_OP_ATANH) || op == RP_OP_POW || op == RP_OP_ATAN2;
     return !transcendental || !rp_dtype_is_float(dtype);
@@ -49,6 +48,9 @@ typedef struct samples {
 
 static samples samples_of(interval x) {
     samples result = {1, {x.low}};
+    if (x.low > 0 || x.high < 0) {
+        return x.low == x.high ? result : (samples){2, {x.low, x.high}};
+    }
     const double others[] = {-0.0, 0.0, x.high};
     for (size_t i = 0; i < RP_COUNT_OF(others); i++) {
         if (is_below(x.low, others[i]) && !is_below(x.high, others[i])) {
@@ -64,7 +66,7 @@ static interval with_function_error(rp_op op, rp_dtype dtype, double y) {
     if (y == 0 || !isfinite(y)) {
         return (interval){y, y};
     }
-    precision p = precision_of(dtype);
+    precision p = rp_precision_of(dtype);
     double error = FUNCTION_ULPS * fmax(2 * p.unit * fabs(y), p.least);
     error += op == RP_OP_SIGMOID && dtype == RP_F64 ? DBL_MIN : 0;
     double near = fmax(fabs(y) - error, 0);
@@ -81,7 +83,7 @@ static interval apply_to_points(rp_op op, rp_dtype from, rp_dtype to, double a, 
     } else if (to == RP_BOOL) {
         y = a != 0;
     }
-    return elementwise_is_exact(op, from) ? (interval){y, y} : with_function_error(op, from, y);
+    return rp_elementwise_is_exact(op, from) ? (interval){y, y} : with_function_error(op, from, y);
 }
 
 static interval apply_to_intervals(rp_op op, rp_dtype from, rp_dtype to, interval a, interval b) {
@@ -110,22 +112,22 @@ static interval apply_to_intervals(rp_op op, rp_dtype from, rp_dtype to, interva
 }
 
 static void bound_float_element(const question *q, int64_t i) {
-    const bounds *a = &q->operands[0];
-    const bounds *b = &q->operands[q->operand_count - 1];
+    const rp_bounds *a = &q->operands[0];
+    const rp_bounds *b = &q->operands[q->operand_count - 1];
     interval y = apply_to_intervals(q->op, a->low.dtype, q->results->low.dtype, interval_at(a, i),
                                     interval_at(b, i));
     if (!interval_is_unknown(y)) {
-        bounds_set(q->results, i, y);
+        rp_bounds_set(q->results, i, y);
     }
 }
 
-static bool is_known(const bounds *integers, int64_t i) {
-    return bits_at(&integers->low, i) == bits_at(&integers->high, i);
+static bool is_known(const rp_bounds *integers, int64_t i) {
+    return rp_array_bits(&integers->low, i) == rp_array_bits(&integers->high, i);
 }
 
 static void bound_integer_element(const question *q, int64_t i) {
-    const bounds *a = &q->operands[0];
-    const bounds *b = &q->operands[q->operand_count - 1];
+    const rp_bounds *a = &q->operands[0];
+    const rp_bounds *b = &q->operands[q->operand_count - 1];
     if (!is_known(a, i) || !is_known(b, i)) {
         return;
     }
@@ -139,13 +141,13 @@ static void bound_integer_element(const question *q, int64_t i) {
 
 static void bound_choice(const question *q, int64_t i) {
     if (is_known(&q->operands[0], i)) {
-        const bounds *chosen = &q->operands[bits_at(&q->operands[0].low, i) ? 1 : 2];
-        rp_bits_store(chosen->low.dtype, q->results->low.data, i, bits_at(&chosen->low, i));
-        rp_bits_store(chosen->low.dtype, q->results->high.data, i, bits_at(&chosen->high, i));
+        const rp_bounds *chosen = &q->operands[rp_array_bits(&q->operands[0].low, i) ? 1 : 2];
+        rp_bits_store(chosen->low.dtype, q->results->low.data, i, rp_array_bits(&chosen->low, i));
+        rp_bits_store(chosen->low.dtype, q->results->high.data, i, rp_array_bits(&chosen->high, i));
     }
 }
 
-void bound_elementwise(const question *q) {
+void rp_bound_elementwise(const question *q) {
     bool is_float = rp_dtype_is_float(q->operands[0].low.dtype);
     for (int64_t i = 0, count = rp_array_count(&q->results->low); i < count; i++) {
         if (q->op == RP_OP_WHERE) {
@@ -160,28 +162,29 @@ void bound_elementwise(const question *q) {
 
 /* Gathering each element's own offset tells where the updates go. */
 static rp_array scatter_targets(const question *q) {
-    rp_array operands[2] = {new_array(RP_I64, q->operands[0].low.shape), q->operands[1].low};
+    rp_array operands[2] = {rp_scratch_array(q, RP_I64, q->operands[0].low.shape),
+                            q->operands[1].low};
     for (int64_t i = 0, count = rp_array_count(&operands[0]); i < count; i++) {
         ((int64_t *)operands[0].data)[i] = i;
     }
-    question gather = {RP_OP_GATHER, &q->attributes[RP_COMBINED_AXES], .attribute_count = 1};
-    rp_array targets = evaluate_as(&gather, operands, RP_I64, operands[1].shape);
-    rp_array_release(&operands[0]);
+    question gather = {RP_OP_GATHER, &q->attributes[RP_COMBINED_AXES], .attribute_count = 1,
+                       .scratch = q->scratch};
+    rp_array targets = rp_scratch_array(q, RP_I64, operands[1].shape);
+    rp_evaluate_into(&gather, operands, &targets);
     return targets;
 }
 
-void bound_scatter(const question *q) {
+void rp_bound_scatter(const question *q) {
     rp_op combiner = (rp_op)q->attributes[RP_COMBINER];
     rp_dtype dtype = q->results->low.dtype;
     for (int64_t i = 0, count = rp_array_count(&q->results->low); i < count; i++) {
-        bounds_set(q->results, i, interval_at(&q->operands[0], i));
+        rp_bounds_set(q->results, i, interval_at(&q->operands[0], i));
     }
     rp_array targets = scatter_targets(q);
     for (int64_t i = 0, count = rp_array_count(&targets); i < count; i++) {
         int64_t target = ((const int64_t *)targets.data)[i];
-        bounds_set(q->results, target,
-                   apply_to_intervals(combiner, dtype, dtype, interval_at(q->results, target),
-                                      interval_at(&q->operands[2], i)));
+        rp_bounds_set(q->results, target,
+                      apply_to_intervals(combiner, dtype, dtype, interval_at(q->results, target),
+                                         interval_at(&q->operands[2], i)));
     }
-    rp_array_release(&targets);
 }

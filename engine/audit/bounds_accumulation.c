@@ -4,7 +4,7 @@
  * intervals gives the middle of the result; on their magnitudes with and without the radii it gives
  * two numbers whose difference bounds the radius; and the greater of those bounds every partial
  * result, and with it the rounding error. */
-#include "tests/fuzz/rules.h"
+#include "engine/audit/rules.h"
 
 typedef enum aspect {
     MIDDLE,
@@ -20,7 +20,10 @@ typedef struct accumulation {
     bool is_product;
     bool keeps_specials; /* infinities and NaN give the same result in every order */
     bool has_specials;
+    bool has_width; /* some reach is not its magnitude */
+    int aspects;    /* how many it needs */
     double terms;
+    double relative_error;
     double quantum; /* every term is a whole multiple of this */
 } accumulation;
 
@@ -35,9 +38,9 @@ static double lowest_bit(double x) {
 
 /* Notes the operand's quantum, and fills one f64 array for each aspect. */
 static void take_apart(accumulation *a, uint32_t operand, rp_array parts[ASPECTS][2]) {
-    const bounds *b = &a->q->operands[operand];
-    for (int k = 0; k < ASPECTS; k++) {
-        parts[k][operand] = new_array(RP_F64, b->low.shape);
+    const rp_bounds *b = &a->q->operands[operand];
+    for (int k = 0; k < a->aspects; k++) {
+        parts[k][operand] = rp_scratch_array(a->q, RP_F64, b->low.shape);
     }
     double quantum = 1;
     for (int64_t i = 0, count = rp_array_count(&b->low); i < count; i++) {
@@ -49,11 +52,12 @@ static void take_apart(accumulation *a, uint32_t operand, rp_array parts[ASPECTS
                         (special && x.low < x.high);
         double reach = in_doubt ? NAN : magnitude + element.radius;
         const double values[ASPECTS] = {element.middle, magnitude, reach, reach < 1 ? 1 : reach};
-        for (int k = 0; k < ASPECTS; k++) {
+        for (int k = 0; k < a->aspects; k++) {
             ((double *)parts[k][operand].data)[i] = values[k];
         }
         quantum = fmin(quantum, fmin(lowest_bit(x.low), lowest_bit(x.high)));
         a->has_specials |= special;
+        a->has_width |= reach != magnitude;
     }
     a->quantum *= quantum;
 }
@@ -95,7 +99,7 @@ static interval bound_element(const accumulation *a, const double *values) {
     if (!never_rounds) {
         /* Sums do not underflow, but products do. */
         bool multiplies = a->is_product || a->q->operand_count == 2;
-        radius += reach * rounding_error(a->precision, a->terms + 1);
+        radius += reach * a->relative_error;
         radius += multiplies ? 2 * a->terms * growth * a->precision.least : 0;
     }
     return interval_of((ball){values[MIDDLE], radius});
@@ -103,36 +107,40 @@ static interval bound_element(const accumulation *a, const double *values) {
 
 static accumulation accumulation_of(const question *q) {
     bool is_product = q->operand_count == 1 && q->attributes[RP_COMBINER] == RP_OP_MUL;
-    bool exact_matmul = q->op == RP_OP_MATMUL && bounds_are_exact(&q->operands[0]) &&
-                        bounds_are_exact(&q->operands[1]);
+    bool exact_matmul = q->op == RP_OP_MATMUL && rp_bounds_are_exact(&q->operands[0]) &&
+                        rp_bounds_are_exact(&q->operands[1]);
+    precision arithmetic = rp_precision_of(q->results->low.dtype);
     return (accumulation){.q = q,
-                          .precision = precision_of(q->results->low.dtype),
+                          .precision = arithmetic,
                           .is_product = is_product,
                           .keeps_specials = exact_matmul || (q->operand_count == 1 && !is_product),
+                          .aspects = is_product ? ASPECTS : GROWTH,
                           .terms = count_terms(q),
+                          .relative_error = rounding_error(arithmetic, count_terms(q) + 1),
                           .quantum = 1};
 }
 
 static void bound_from_parts(const accumulation *a, rp_array parts[ASPECTS][2]) {
-    bounds *result = a->q->results;
-    int needed = a->is_product ? ASPECTS : GROWTH;
+    rp_bounds *result = a->q->results;
     rp_array totals[ASPECTS];
-    for (int k = 0; k < needed; k++) {
-        totals[k] = evaluate_as(a->q, parts[k], RP_F64, result->low.shape);
+    for (int k = 0; k < a->aspects; k++) {
+        if (k == REACH && !a->has_width) {
+            totals[k] = totals[MAGNITUDE];
+            continue;
+        }
+        totals[k] = rp_scratch_array(a->q, RP_F64, result->low.shape);
+        rp_evaluate_into(a->q, parts[k], &totals[k]);
     }
     for (int64_t i = 0, count = rp_array_count(&result->low); i < count; i++) {
         double values[ASPECTS] = {0};
-        for (int k = 0; k < needed; k++) {
+        for (int k = 0; k < a->aspects; k++) {
             values[k] = ((const double *)totals[k].data)[i];
         }
-        bounds_set_unsigned(result, i, bound_element(a, values));
-    }
-    for (int k = 0; k < needed; k++) {
-        rp_array_release(&totals[k]);
+        rp_bounds_set_unsigned(result, i, bound_element(a, values));
     }
 }
 
-void bound_accumulation(const question *q) {
+void rp_bound_accumulation(const question *q) {
     accumulation a = accumulation_of(q);
     rp_array parts[ASPECTS][2] = {0};
     for (uint32_t i = 0; i < q->operand_count; i++) {
@@ -142,9 +150,5 @@ void bound_accumulation(const question *q) {
     bool is_convolution = q->operand_count == 2 && q->op != RP_OP_MATMUL;
     if (!is_convolution || !a.has_specials) {
         bound_from_parts(&a, parts);
-    }
-    for (int k = 0; k < ASPECTS; k++) {
-        rp_array_release(&parts[k][0]);
-        rp_array_release(&parts[k][1]);
     }
 }

@@ -1,8 +1,6 @@
 /* Attention and its gradient in ball arithmetic, wide enough for a softmax in one pass or several.
  * Only moderate operands are bounded, with -inf allowed in the bias and the log-sum-exp. */
-#include "tests/fuzz/rules.h"
-
-#include <stdlib.h>
+#include "engine/audit/rules.h"
 
 enum {
     Q,
@@ -28,12 +26,12 @@ typedef struct attention {
     bool causal;
 } attention;
 
-static attention attention_open(const question *q) {
+static attention attention_of(const question *q) {
     const rp_shape *queries = &q->operands[Q].low.shape;
     const rp_shape *values = &q->operands[V].low.shape;
     int last = queries->rank - 1;
     attention a = {.moderate = true,
-                   .precision = precision_of(q->results->low.dtype),
+                   .precision = rp_precision_of(q->results->low.dtype),
                    .rows = 1,
                    .queries = queries->extents[last - 1],
                    .keys = values->extents[last - 1],
@@ -47,7 +45,7 @@ static attention attention_open(const question *q) {
     }
     for (uint32_t k = 0; k < q->operand_count; k++) {
         int64_t count = rp_array_count(&q->operands[k].low);
-        a.operands[k] = allocate((size_t)count, sizeof(ball));
+        a.operands[k] = RP_NEW(q->scratch, ball, (size_t)count);
         for (int64_t i = 0; i < count; i++) {
             interval x = interval_at(&q->operands[k], i);
             bool masks = (k == BIAS || k == LOG_SUM) && x.high == -INFINITY && x.low == x.high;
@@ -56,12 +54,6 @@ static attention attention_open(const question *q) {
         }
     }
     return a;
-}
-
-static void attention_close(attention *a) {
-    for (int k = 0; k < RP_MAX_OPERANDS; k++) {
-        free(a->operands[k]);
-    }
 }
 
 static double reach(ball x) {
@@ -102,8 +94,8 @@ static ball dot(const attention *a, const ball *x, const ball *y, int64_t count)
     return rounded(a, s);
 }
 
-static void store(bounds *b, int64_t index, ball x) {
-    bounds_set_unsigned(b, index, isfinite(x.radius) ? interval_of(x) : UNKNOWN);
+static void store(rp_bounds *b, int64_t index, ball x) {
+    rp_bounds_set_unsigned(b, index, isfinite(x.radius) ? interval_of(x) : UNKNOWN);
 }
 
 static int64_t key_row(const attention *a, int64_t row, int64_t column) {
@@ -148,7 +140,7 @@ static double weigh_row(const attention *a, int64_t row, ball *weights) {
     return greatest;
 }
 
-static void bound_row(const attention *a, int64_t row, ball *weights, bounds *results) {
+static void bound_row(const attention *a, int64_t row, ball *weights, rp_bounds *results) {
     double greatest = weigh_row(a, row, weights);
     sum all = {0};
     for (int64_t column = 0; column < a->keys; column++) {
@@ -173,14 +165,12 @@ static void bound_row(const attention *a, int64_t row, ball *weights, bounds *re
     store(&results[1], row, (ball){greatest + log(total.middle), error});
 }
 
-void bound_attention(const question *q) {
-    attention a = attention_open(q);
-    ball *weights = allocate((size_t)a.keys, sizeof *weights);
+void rp_bound_attention(const question *q) {
+    attention a = attention_of(q);
+    ball *weights = RP_NEW(q->scratch, ball, (size_t)a.keys);
     for (int64_t row = 0; a.moderate && row < a.rows; row++) {
         bound_row(&a, row, weights, q->results);
     }
-    free(weights);
-    attention_close(&a);
 }
 
 static void add_scaled(sum *sums, ball factor, const ball *row, int64_t count) {
@@ -207,11 +197,11 @@ static void add_row_gradients(const attention *a, int64_t row, sum *const *gradi
     }
 }
 
-void bound_attention_gradient(const question *q) {
-    attention a = attention_open(q);
+void rp_bound_attention_gradient(const question *q) {
+    attention a = attention_of(q);
     sum *gradients[BIAS + 1];
     for (int k = Q; k <= BIAS; k++) {
-        gradients[k] = allocate((size_t)rp_array_count(&q->results[k].low), sizeof(sum));
+        gradients[k] = RP_NEW(q->scratch, sum, (size_t)rp_array_count(&q->results[k].low));
     }
     for (int64_t row = 0; a.moderate && row < a.rows; row++) {
         if (a.operands[LOG_SUM][row].middle != -INFINITY) {
@@ -222,7 +212,5 @@ void bound_attention_gradient(const question *q) {
         for (int64_t i = 0; a.moderate && i < rp_array_count(&q->results[k].low); i++) {
             store(&q->results[k], i, rounded(&a, gradients[k][i]));
         }
-        free(gradients[k]);
     }
-    attention_close(&a);
 }
