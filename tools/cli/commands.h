@@ -4,6 +4,7 @@
 
 int serve_command(const char *command, int argc, char **argv);
 int run_command(const char *command, int argc, char **argv);
+int check_command(const char *command, int argc, char **argv);
 int inspect_command(const char *command, int argc, char **argv);
 int devices_command(const char *command, int argc, char **argv);
 

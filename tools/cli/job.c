@@ -158,10 +158,15 @@ int64_t job_steps_in_pass(const job *work) {
     return work->feed_count ? work->feeds[0].batch_count : 1;
 }
 
-rp_status job_step(job *work, int64_t step) {
+rp_status job_feed(job *work, int64_t step) {
     for (size_t i = 0; i < work->feed_count; i++) {
         RP_TRY(feed_bind(&work->feeds[i], step, work->replay));
     }
+    return RP_OK;
+}
+
+rp_status job_step(job *work, int64_t step) {
+    RP_TRY(job_feed(work, step));
     RP_TRY(rp_replay_run(work->replay));
     return rp_device_sync(work->device);
 }

@@ -49,7 +49,10 @@ void job_close(job *work);
 /* The steps in one pass over the feeds; 1 without any. */
 int64_t job_steps_in_pass(const job *work);
 
-/* Binds the batches of a step, counted from 0, runs it and waits for it. */
+/* Binds the batches of a step, counted from 0. */
+RP_MUST_USE rp_status job_feed(job *work, int64_t step);
+
+/* Feeds a step, runs it and waits for it. */
 RP_MUST_USE rp_status job_step(job *work, int64_t step);
 
 #endif

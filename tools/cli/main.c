@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"serve", "host devices for remote clients", serve_command},
     {"run", "replay a saved graph", run_command},
+    {"check", "compare a step with the reference, or find its first NaN", check_command},
     {"inspect", "show a graph, and what the compiler makes of it", inspect_command},
     {"devices", "list the devices of this machine or of a server", devices_command},
 };
