@@ -19,7 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off
-                    $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> -Wno-missing-field-initializers $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
+                    $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
 if(REPRISE_SANITIZE)
   add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1)

@@ -47,8 +47,15 @@ typedef struct rp_run {
     /* Called for each op that fails. The run then leaves all state as it was, and still computes
      * every output, and calls every custom op, that depends on none of those ops. */
     void (*report)(void *context, rp_fault fault);
+    /* If set, asked once after the last report: true has the state updated all the same. */
+    bool (*commit_anyway)(void *context);
     void *context;
 } rp_run;
+
+/* For a back end that has reported a fault. */
+static inline bool rp_run_commits_anyway(const rp_run *run) {
+    return run->commit_anyway && run->commit_anyway(run->context);
+}
 
 typedef struct rp_backend_api {
     void (*close)(rp_backend *backend);

@@ -71,6 +71,7 @@ rp_status rp_graph_table_register(rp_graph_table *table, rp_graph *graph) {
     rp_graph_release(known->graph);
     known->graph = graph;
     known->registrations++;
+    table->registrations_made++;
     rp_graph_table_hold(table, known);
     return RP_OK;
 }
@@ -101,12 +102,14 @@ rp_status rp_graph_missing(rp_graph_id id) {
 void rp_graph_table_hold(rp_graph_table *table, rp_known_graph *known) {
     if (known->holders++ == 0) {
         remove_idle(table, known);
+        table->held_count++;
     }
 }
 
 void rp_graph_table_let_go(rp_graph_table *table, rp_known_graph *known) {
     if (--known->holders == 0) {
         add_idle(table, known);
+        table->held_count--;
     }
     if (table->idle_count > MAX_IDLE_GRAPHS) {
         rp_known_graph *oldest = TAILQ_FIRST(&table->idle);

@@ -31,6 +31,8 @@ typedef struct rp_graph_table {
     void *tree;
     TAILQ_HEAD(, rp_known_graph) idle; /* oldest first */
     size_t idle_count;
+    size_t held_count;
+    uint64_t registrations_made;
 } rp_graph_table;
 
 void rp_graph_table_initialize(rp_graph_table *table);

@@ -8,6 +8,7 @@ typedef struct rp_session_replay rp_session_replay;
 
 /* `known` is registered. Nothing is bound at first. */
 RP_MUST_USE rp_status rp_session_replay_create(rp_session *session, rp_known_graph *known,
+                                               uint32_t donated_states,
                                                rp_session_replay **out_replay);
 void rp_session_replay_release(rp_session_replay *replay);
 

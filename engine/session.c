@@ -124,9 +124,10 @@ static rp_status missing_replay(rp_replay_id id) {
     return rp_fail(RP_NOT_FOUND, "this session has no replay %" PRIu64, id);
 }
 
-/* The id names no replay. */
-static rp_status start_replay(rp_session *session, rp_replay_id id, rp_graph_id graph) {
-    if (id == 0) {
+/* The request's id names no replay. */
+static rp_status start_replay(rp_session *session, const rp_execution *execution,
+                              rp_graph_id graph) {
+    if (execution->replay == 0) {
         return rp_fail(RP_INVALID_ARGUMENT, "0 is not a replay id");
     }
     rp_known_graph *known = rp_graph_table_find(&session->graphs, graph);
@@ -134,30 +135,47 @@ static rp_status start_replay(rp_session *session, rp_replay_id id, rp_graph_id 
         return rp_graph_missing(graph);
     }
     rp_session_replay *replay = NULL;
-    RP_TRY(rp_session_replay_create(session, known, &replay));
-    rp_status status = rp_map_insert(&session->replays, id, replay);
+    RP_TRY(rp_session_replay_create(session, known, execution->donated_states, &replay));
+    rp_status status = rp_map_insert(&session->replays, execution->replay, replay);
     if (status) {
         rp_session_replay_release(replay);
     }
     return status;
 }
 
-/* Consumes `error`. Without a replay, only the request tells which ids are outputs or state. */
-static void refuse_execution(rp_session *session, const rp_execution *execution, rp_status error) {
+/* Takes the highest state that the request binds for the graph's last. */
+static uint64_t first_donated(const rp_execution *execution, uint32_t donated_states) {
+    uint64_t states = 0;
+    for (size_t index = 0; index < execution->binding_count; index++) {
+        const rp_binding *binding = &execution->bindings[index];
+        if (binding->kind == RP_SLOT_STATE && binding->index >= states) {
+            states = (uint64_t)binding->index + 1;
+        }
+    }
+    return donated_states <= states ? states - donated_states : states;
+}
+
+/* Consumes `error`. Without a replay, only the request tells which ids are results or state. */
+static void refuse_execution(rp_session *session, const rp_execution *execution,
+                             uint32_t donated_states, rp_status error) {
     rp_tensor_table *tensors = &session->tensors;
     rp_claim *claim = rp_claim_create(&session->failures, error);
     size_t count = execution->repeat > 0 ? execution->binding_count : 0;
-    tensors->stamp++;
+    uint64_t spared_states = first_donated(execution, donated_states);
+    rp_tensor_table_clear_marks(tensors);
     for (size_t index = 0; index < count; index++) {
-        rp_stored_tensor *tensor = rp_tensor_table_find(tensors, execution->bindings[index].value);
-        if (execution->bindings[index].kind == RP_SLOT_STATE && tensor) {
-            tensor->use.stamp = tensors->stamp;
+        const rp_binding *binding = &execution->bindings[index];
+        rp_stored_tensor *tensor = rp_tensor_table_find(tensors, binding->value);
+        if (tensor && binding->kind == RP_SLOT_STATE && binding->index < spared_states) {
+            rp_tensor_table_mark(tensors, tensor, binding->kind, binding->index);
         }
     }
     for (size_t index = 0; index < count; index++) {
         const rp_binding *binding = &execution->bindings[index];
-        const rp_stored_tensor *tensor = rp_tensor_table_find(tensors, binding->value);
-        if (binding->kind == RP_SLOT_OUTPUT && !(tensor && tensor->use.stamp == tensors->stamp)) {
+        bool is_result = binding->kind == RP_SLOT_OUTPUT ||
+                         (binding->kind == RP_SLOT_STATE && binding->index >= spared_states);
+        if (is_result &&
+            !rp_tensor_table_is_marked(tensors, rp_tensor_table_find(tensors, binding->value))) {
             rp_tensor_table_claim(tensors, binding->value, claim);
         }
     }
@@ -177,13 +195,14 @@ static void execute(rp_session *session, const rp_graph_id *graph, const rp_exec
                     rp_status status) {
     if (graph) {
         rp_session_replay_release(rp_map_remove(&session->replays, execution->replay));
-        status = status ? status : start_replay(session, execution->replay, *graph);
+        status = status ? status : start_replay(session, execution, *graph);
     }
     rp_session_replay *replay = rp_map_find(&session->replays, execution->replay);
     if (replay) {
         rp_session_replay_execute(replay, execution);
     } else {
-        refuse_execution(session, execution, status ? status : missing_replay(execution->replay));
+        refuse_execution(session, execution, graph ? execution->donated_states : 0,
+                         status ? status : missing_replay(execution->replay));
         drop_idle_workspace(session);
     }
 }
@@ -263,6 +282,8 @@ static rp_status session_counter(rp_client *client, rp_counter counter, uint64_t
         [RP_COUNTER_RUNS] = session->runs,
         [RP_COUNTER_BYTES_SENT] = 0,
         [RP_COUNTER_MESSAGES_SENT] = 0,
+        [RP_COUNTER_GRAPHS_REGISTERED] = session->graphs.registrations_made,
+        [RP_COUNTER_GRAPHS_HELD] = session->graphs.held_count,
     };
     if ((unsigned)counter >= RP_COUNT_OF(values)) {
         return answer(session,

@@ -14,6 +14,12 @@ static void set_content(rp_stored_tensor *tensor, rp_buffer *buffer, rp_claim *c
     tensor->claim = claim;
 }
 
+void rp_stored_tensor_replace(rp_stored_tensor *tensor, rp_buffer *buffer,
+                              const rp_layout *layout) {
+    set_content(tensor, rp_buffer_retain(buffer), NULL);
+    tensor->layout = *layout;
+}
+
 static void free_tensor(void *tensor) {
     set_content(tensor, NULL, NULL);
     free(tensor);

@@ -14,7 +14,7 @@ typedef struct rp_layout {
     size_t bytes;
 } rp_layout;
 
-/* The slot that a tensor last filled, so that a run can tell when two slots share an id. */
+/* The slot that a tensor was last marked with. */
 typedef struct rp_tensor_use {
     uint64_t stamp; /* of the pass over the slots */
     rp_slot_kind kind;
@@ -42,6 +42,25 @@ static inline rp_stored_tensor *rp_tensor_table_find(const rp_tensor_table *tabl
                                                      rp_tensor_id id) {
     return rp_map_find(&table->tensors, id);
 }
+
+/* Marks let a pass over the slots of a run tell when two of them share an id. */
+static inline void rp_tensor_table_clear_marks(rp_tensor_table *table) {
+    table->stamp++;
+}
+
+static inline void rp_tensor_table_mark(const rp_tensor_table *table, rp_stored_tensor *tensor,
+                                        rp_slot_kind kind, uint32_t index) {
+    tensor->use = (rp_tensor_use){table->stamp, kind, index};
+}
+
+/* `tensor` may be NULL. */
+static inline bool rp_tensor_table_is_marked(const rp_tensor_table *table,
+                                             const rp_stored_tensor *tensor) {
+    return tensor && tensor->use.stamp == table->stamp;
+}
+
+/* Makes all of `buffer`, which it retains, the tensor's content. */
+void rp_stored_tensor_replace(rp_stored_tensor *tensor, rp_buffer *buffer, const rp_layout *layout);
 
 /* The error for an id that the table lacks. */
 RP_MUST_USE rp_status rp_tensor_missing(rp_tensor_id id);

@@ -47,7 +47,8 @@ static rp_execution execution_of(const rp_message *request) {
                           .graph = request->has_graph ? &request->graph : NULL,
                           .bindings = request->bindings,
                           .binding_count = request->binding_count,
-                          .repeat = request->repeat};
+                          .repeat = request->repeat,
+                          .donated_states = request->donated_states};
 }
 
 /* `execution` may be NULL. */

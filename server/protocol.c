@@ -28,7 +28,7 @@ typedef struct field {
 
 typedef struct layout {
     const char *name;
-    field fields[5];
+    field fields[6];
 } layout;
 
 /* clang-format off */
@@ -49,9 +49,11 @@ static const layout layouts[] = {
     [RP_REQUEST_REGISTER_GRAPH] = {"register_graph", {A(PAYLOAD)}},
     [RP_REQUEST_RELEASE_GRAPH] = {"release_graph", {A(GRAPH_ID)}},
     [RP_REQUEST_EXECUTE] =
-        {"execute", {NUMBER(id), NUMBER(repeat), A(BINDINGS), A(OPTIONAL_GRAPH_ID)}},
+        {"execute",
+         {NUMBER(id), NUMBER(repeat), A(BINDINGS), NUMBER(donated_states), A(OPTIONAL_GRAPH_ID)}},
     [RP_REQUEST_REGISTER_AND_EXECUTE] =
-        {"register_and_execute", {NUMBER(id), NUMBER(repeat), A(BINDINGS), A(PAYLOAD)}},
+        {"register_and_execute",
+         {NUMBER(id), NUMBER(repeat), A(BINDINGS), NUMBER(donated_states), A(PAYLOAD)}},
     [RP_REQUEST_RELEASE_REPLAY] = {"release_replay", {NUMBER(id)}},
     [RP_REQUEST_SEED] = {"seed", {NUMBER(random.seed), NUMBER(random.counter)}},
     [RP_REQUEST_FLUSH] = {"flush", {A(END)}},

@@ -64,6 +64,7 @@ typedef struct rp_message {
     bool has_graph; /* whether an execute names a graph */
     rp_graph_id graph;
     uint64_t repeat;
+    uint32_t donated_states;
     const rp_binding *bindings;
     size_t binding_count;
 

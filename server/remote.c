@@ -94,6 +94,7 @@ static rp_status describe_execution(const rp_execution *execution, rp_message *r
     }
     request->id = execution->replay;
     request->repeat = execution->repeat;
+    request->donated_states = execution->donated_states;
     request->bindings = execution->bindings;
     request->binding_count = execution->binding_count;
     return RP_OK;

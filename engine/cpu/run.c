@@ -117,7 +117,8 @@ static bool checks_hold(const runner *r) {
         rp_check check = r->plan->checks.items[i];
         uint64_t witness = *(const uint64_t *)r->instance->addresses[check.buffer];
         if (witness >= (uint64_t)rp_extent_value(r->instance->values, check.limit)) {
-            r->run->report(r->run->context, (rp_fault){check.source, (int64_t)witness});
+            r->run->report(r->run->context,
+                           (rp_fault){.node = check.source, .index = (int64_t)witness});
             hold = false;
         }
     }
@@ -168,7 +169,7 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     rp_status status = RP_OK;
     bind(&r);
     run_stages(&r, 0, r.plan->commit);
-    if (checks_hold(&r)) {
+    if (checks_hold(&r) || rp_run_commits_anyway(run)) {
         run_stages(&r, r.plan->commit, r.plan->stage_count);
     } else {
         status = finish_on_copies(&r);

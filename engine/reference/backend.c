@@ -76,13 +76,14 @@ static void commit(const rp_ir *ir, const rp_run *run, const rp_outcome *values)
     for (rp_value value = 0; value < ir->nodes.count; value++) {
         if (values[value].faulted) {
             faulted = true;
-            run->report(run->context, (rp_fault){value, values[value].bad_index});
+            run->report(run->context, (rp_fault){.node = value, .index = values[value].bad_index});
         }
     }
     for (uint32_t i = 0; i < ir->slots[RP_SLOT_OUTPUT].count; i++) {
         copy_out(run->outputs[i], &values[ir->slots[RP_SLOT_OUTPUT].items[i].value]);
     }
-    for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count && !faulted; i++) {
+    bool updating = !faulted || rp_run_commits_anyway(run);
+    for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count && updating; i++) {
         rp_value update = ir->slots[RP_SLOT_STATE].items[i].update;
         if (update != RP_NONE) {
             copy_out(run->state[i], &values[update]);

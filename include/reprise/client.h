@@ -27,8 +27,11 @@ typedef struct rp_binding {
 
 /* A replay remembers its graph and its bindings, so a request carries only what changed. Tensors
  * are looked up by id each time. Each run gives new content to the ids bound to updated state and
- * to outputs (which need not exist before); aliases of them keep the old content. A run that fails
- * leaves all state as it was, claims the outputs that depend on the cause, and ends the repeats. */
+ * to outputs (which need not exist before); aliases of them keep the old content.
+ *
+ * The outputs that depend on a claimed tensor or on a bad index or divisor are claimed, and the
+ * others are computed. State changes only if no update depends on a claim and nothing else went
+ * wrong; otherwise all of it stays as it was. Any of this ends the repeats. */
 typedef struct rp_execution {
     rp_replay_id replay;
     const rp_graph_id *graph; /* a registered graph starts the replay afresh; NULL continues it */
@@ -36,7 +39,7 @@ typedef struct rp_execution {
     size_t binding_count;
     uint64_t repeat; /* how many runs; 0 only binds */
     /* Read when a replay starts: its last so many states are results that take over the memory of
-     * an operand. A failure claims them as it does outputs. */
+     * an operand. They fare as outputs do, and do not count as state above. */
     uint32_t donated_states;
 } rp_execution;
 
@@ -48,12 +51,14 @@ typedef struct rp_random_state {
 
 /* The numbers travel on the wire. */
 typedef enum rp_counter {
-    RP_COUNTER_LIVE_BYTES = 0,       /* tensors and arenas of all sessions on the device */
-    RP_COUNTER_KERNELS_COMPILED = 1, /* for this session; a cache hit does not count */
-    RP_COUNTER_PLANS_BUILT = 2,      /* likewise */
-    RP_COUNTER_RUNS = 3,             /* runs that this session started */
-    RP_COUNTER_BYTES_SENT = 4,       /* by a remote client, framing included; reading this one */
-    RP_COUNTER_MESSAGES_SENT = 5,    /* or this one sends nothing; both are 0 for a local client */
+    RP_COUNTER_LIVE_BYTES = 0,        /* tensors and arenas of all sessions on the device */
+    RP_COUNTER_KERNELS_COMPILED = 1,  /* for this session; a cache hit does not count */
+    RP_COUNTER_PLANS_BUILT = 2,       /* likewise */
+    RP_COUNTER_RUNS = 3,              /* runs that this session started */
+    RP_COUNTER_BYTES_SENT = 4,        /* by a remote client, framing included; reading this one */
+    RP_COUNTER_MESSAGES_SENT = 5,     /* or this one sends nothing; both are 0 for a local client */
+    RP_COUNTER_GRAPHS_REGISTERED = 6, /* registrations that this session has ever made */
+    RP_COUNTER_GRAPHS_HELD = 7,       /* graphs that it has registered, or in replays, now */
 } rp_counter;
 
 typedef struct rp_client {

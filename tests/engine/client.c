@@ -146,7 +146,8 @@ DEVICE_TEST(client, starting_afresh_forgets_the_bindings) {
     rp_client *client = rp_device_client(device);
     start_accumulating(client);
     rp_graph *graph = accumulating_graph();
-    CHECK_OK(CALL(client, execute, &(rp_execution){REPLAY, &graph->id, NULL, 0, 1}));
+    CHECK_OK(
+        CALL(client, execute, &(rp_execution){.replay = REPLAY, .graph = &graph->id, .repeat = 1}));
     CHECK_FAILS(CALL0(client, sync), RP_NOT_FOUND, "input \"x\" is not bound");
     release_ids(client, REPLAY, W);
     rp_graph_release(graph);

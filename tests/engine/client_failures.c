@@ -115,7 +115,9 @@ DEVICE_TEST(client_failures, an_unknown_graph_ends_the_old_replay_and_spares_sta
     const rp_graph_id unknown = {{0xcd}};
     const rp_binding bindings[] = {
         {RP_SLOT_OUTPUT, 0, Y}, {RP_SLOT_OUTPUT, 1, X}, {RP_SLOT_STATE, 0, X}};
-    CHECK_OK(CALL(client, execute, &(rp_execution){REPLAY, &unknown, bindings, 3, 1}));
+    const rp_execution execution = {
+        .replay = REPLAY, .graph = &unknown, .bindings = bindings, .binding_count = 3, .repeat = 1};
+    CHECK_OK(CALL(client, execute, &execution));
     CHECK_FAILS(try_read(client, Y), RP_NOT_FOUND, "graph cd00");
     CHECK_ID_HOLDS(client, X, 10, 20, 30);
     EXECUTE(client, REPLAY, NULL, 1);

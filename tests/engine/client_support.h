@@ -24,11 +24,18 @@ RP_MUST_USE rp_status try_read(rp_client *client, rp_tensor_id id);
 
 /* One request for the replay `id`: it starts afresh with `graph`, which it registers, or continues
  * if that is NULL. The bindings follow. */
-#define EXECUTE(client, id, graph, repeat, ...)                                                    \
+#define EXECUTE(client, id, graph, runs, ...)                                                      \
+    EXECUTE_DONATING(client, id, graph, runs, 0, __VA_ARGS__)
+
+#define EXECUTE_DONATING(client, id, graph, runs, donated, ...)                                    \
     execute_request(                                                                               \
         client, graph,                                                                             \
-        (rp_execution){id, NULL, (const rp_binding[]){{0, 0, 0}, __VA_ARGS__} + 1,                 \
-                       RP_COUNT_OF(((const rp_binding[]){{0, 0, 0}, __VA_ARGS__})) - 1, repeat})
+        (rp_execution){.replay = (id),                                                             \
+                       .bindings = (const rp_binding[]){{0, 0, 0}, __VA_ARGS__} + 1,               \
+                       .binding_count =                                                            \
+                           RP_COUNT_OF(((const rp_binding[]){{0, 0, 0}, __VA_ARGS__})) - 1,        \
+                       .repeat = (runs),                                                           \
+                       .donated_states = (donated)})
 
 void execute_request(rp_client *client, rp_graph *graph, rp_execution execution);
 

@@ -46,6 +46,7 @@ static void check_no_error(raw_client *client) {
 
 Test(bad_requests, bad_content_gives_one_error_and_changes_no_tensor) {
     const rp_binding foreign_state = {RP_SLOT_STATE, 0, FOREIGN};
+    const rp_binding own_state = {RP_SLOT_STATE, 0, W};
     const rp_binding no_such_kind = {(rp_slot_kind)77, 0, 1};
     const rp_binding no_such_slot = {RP_SLOT_INPUT, UINT32_MAX, X};
     const struct {
@@ -81,6 +82,10 @@ Test(bad_requests, bad_content_gives_one_error_and_changes_no_tensor) {
         {{RP_REQUEST_REGISTER_GRAPH, .payload = BYTES("no graph at all, this")},
          RP_CORRUPT,
          "not a Reprise graph"},
+        {{RP_REQUEST_EXECUTE, .id = 9, .repeat = 1, .donated_states = UINT32_MAX, .has_graph = true,
+          .bindings = &own_state, .binding_count = 1},
+         RP_NOT_FOUND,
+         "00000000"},
         {{RP_REQUEST_EXECUTE, .id = 9, .repeat = 1}, RP_NOT_FOUND, "9"},
         {{RP_REQUEST_EXECUTE, .id = 9, .repeat = 1, .has_graph = true}, RP_NOT_FOUND, "00000000"},
         {{RP_REQUEST_EXECUTE, .id = STEP, .repeat = 1, .bindings = &no_such_kind,

@@ -157,7 +157,10 @@ void start_step(rp_client *client, uint64_t repeat) {
     upload_floats(client, X, (const float[]){1, 2}, 2);
     upload_floats(client, Y, (const float[]){3, 4}, 2);
     rp_graph *graph = step_graph();
-    rp_execution execution = {STEP, NULL, step_bindings, STEP_BINDING_COUNT, repeat};
+    rp_execution execution = {.replay = STEP,
+                              .bindings = step_bindings,
+                              .binding_count = STEP_BINDING_COUNT,
+                              .repeat = repeat};
     CHECK_OK(CALL(client, register_and_execute, graph, &execution));
     rp_graph_release(graph);
 }

@@ -33,12 +33,12 @@ static const struct fixture {
     {{RP_REQUEST_REGISTER_GRAPH, .payload = TEXT("graph")}, TEXT("\x08graph")},
     {{RP_REQUEST_RELEASE_GRAPH, .graph = {ID_BYTES}}, TEXT("\x09" ID_BYTES)},
     {{RP_REQUEST_EXECUTE, .id = 3, .repeat = 4, .bindings = bindings, .binding_count = 2},
-     TEXT("\x0a\x03\x04\x02" "\x03\x01\x80\x80\x80\xf8\x03" "\x04\x00\xac\x02" "\x00")},
-    {{RP_REQUEST_EXECUTE, .id = 3, .has_graph = true, .graph = {ID_BYTES}},
-     TEXT("\x0a\x03\x00\x00\x01" ID_BYTES)},
+     TEXT("\x0a\x03\x04\x02" "\x03\x01\x80\x80\x80\xf8\x03" "\x04\x00\xac\x02" "\x00\x00")},
+    {{RP_REQUEST_EXECUTE, .id = 3, .donated_states = 5, .has_graph = true, .graph = {ID_BYTES}},
+     TEXT("\x0a\x03\x00\x00\x05\x01" ID_BYTES)},
     {{RP_REQUEST_REGISTER_AND_EXECUTE, .id = 3, .repeat = 1, .bindings = bindings + 1,
-      .binding_count = 1, .payload = TEXT("graph")},
-     TEXT("\x0b\x03\x01\x01\x04\x00\xac\x02graph")},
+      .binding_count = 1, .donated_states = 2, .payload = TEXT("graph")},
+     TEXT("\x0b\x03\x01\x01\x04\x00\xac\x02\x02graph")},
     {{RP_REQUEST_RELEASE_REPLAY, .id = 3}, TEXT("\x0c\x03")},
     {{RP_REQUEST_SEED, .random = {5, 6}}, TEXT("\x0d\x05\x06")},
     {{.type = RP_REQUEST_FLUSH}, TEXT("\x0e")},
@@ -159,7 +159,7 @@ Test(protocol, numbers_beyond_their_field_are_refused) {
     CHECK_FAILS(decode(BYTES("\x13\x80\x80\x80\x80\x10")), RP_PROTOCOL_ERROR, "out of range");
     CHECK_FAILS(decode(BYTES("\x10\x80\x80\x80\x80\x80\x80\x80\x80\x80\x02")), RP_PROTOCOL_ERROR,
                 "out of range");
-    CHECK_FAILS(decode(BYTES("\x0a\x01\x01\x00\x02")), RP_PROTOCOL_ERROR, "out of range");
+    CHECK_FAILS(decode(BYTES("\x0a\x01\x01\x00\x00\x02")), RP_PROTOCOL_ERROR, "out of range");
 }
 
 Test(protocol, a_claimed_count_allocates_nothing) {

@@ -27,12 +27,12 @@ Test(sessions, a_steady_step_costs_few_bytes_beyond_its_batch) {
     upload_floats(client, X, ones, 20000);
     upload_floats(client, Y, ones, 20000);
     rp_binding changes[] = {{RP_SLOT_SCALAR, 0, bits_of(0.5f)}, {RP_SLOT_DIM, 0, 20000}};
-    rp_execution execution = {STEP, NULL, changes, 2, 1};
+    rp_execution execution = {.replay = STEP, .bindings = changes, .binding_count = 2, .repeat = 1};
     CHECK_OK(CALL(client, execute, &execution));
     cr_assert_eq(read_float(client, W), 10000);
 
     /* Frame header and message, for each of two uploads, the execute and the read. */
-    uint64_t overhead = 2 * (14 + 7) + (6 + 17) + (6 + 2);
+    uint64_t overhead = 2 * (14 + 7) + (6 + 18) + (6 + 2);
     cr_assert_eq(counter_of(client, RP_COUNTER_BYTES_SENT) - bytes, 2 * sizeof ones + overhead);
     cr_assert_eq(counter_of(client, RP_COUNTER_MESSAGES_SENT) - messages, 4);
     client->api->close(client);
