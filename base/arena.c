@@ -13,6 +13,7 @@ enum {
     ALIGNMENT = 16,
     SMALLEST_BLOCK = 8 << 10,
     LARGEST_BLOCK = 4 << 20,
+    LARGEST_KEPT = 64 << 20,
 };
 
 struct rp_arena_block {
@@ -46,13 +47,10 @@ void rp_arena_throw(rp_arena *arena, rp_status status) {
     _longjmp(*arena->guard, 1);
 }
 
-/* Blocks double in size, so that small arenas stay small and large ones call malloc rarely. */
-static void add_block(rp_arena *arena, size_t at_least) {
-    size_t size = (size_t)rp_clamp_i64((int64_t)arena->total, SMALLEST_BLOCK, LARGEST_BLOCK);
-    size = size < at_least ? at_least : size;
+static bool add_block(rp_arena *arena, size_t size) {
     struct rp_arena_block *block = calloc(1, sizeof *block + size);
     if (!block) {
-        rp_arena_throw(arena, rp_out_of_memory());
+        return false;
     }
     block->previous = arena->blocks;
     arena->blocks = block;
@@ -60,6 +58,29 @@ static void add_block(rp_arena *arena, size_t at_least) {
     arena->left = size;
     arena->total += size;
     ASAN_POISON_MEMORY_REGION(arena->next, size);
+    return true;
+}
+
+void rp_arena_reset(rp_arena *arena) {
+    size_t total = arena->total;
+    if (!arena->blocks || arena->blocks->previous || total > LARGEST_KEPT) {
+        rp_arena_release(arena);
+        add_block(arena, total <= LARGEST_KEPT ? total : SMALLEST_BLOCK);
+        return;
+    }
+    arena->next = (char *)(arena->blocks + 1);
+    ASAN_UNPOISON_MEMORY_REGION(arena->next, total - arena->left);
+    memset(arena->next, 0, total - arena->left);
+    ASAN_POISON_MEMORY_REGION(arena->next, total - arena->left);
+    arena->left = total;
+}
+
+/* Blocks double in size, so that small arenas stay small and large ones call malloc rarely. */
+static void grow(rp_arena *arena, size_t at_least) {
+    size_t size = (size_t)rp_clamp_i64((int64_t)arena->total, SMALLEST_BLOCK, LARGEST_BLOCK);
+    if (!add_block(arena, size < at_least ? at_least : size)) {
+        rp_arena_throw(arena, rp_out_of_memory());
+    }
 }
 
 void *rp_arena_allocate(rp_arena *arena, size_t count, size_t size) {
@@ -70,7 +91,7 @@ void *rp_arena_allocate(rp_arena *arena, size_t count, size_t size) {
     }
     size_t padded = (bytes / ALIGNMENT + 1) * ALIGNMENT;
     if (padded > arena->left) {
-        add_block(arena, padded);
+        grow(arena, padded);
     }
     void *memory = arena->next;
     arena->next += padded;

@@ -21,6 +21,8 @@ typedef struct rp_arena {
 } rp_arena;
 
 void rp_arena_release(rp_arena *arena);
+/* Empties it, but keeps memory for about as much as it has held. */
+void rp_arena_reset(rp_arena *arena);
 
 /* Returns what `body` returns, or what is thrown while it runs. */
 RP_MUST_USE rp_status rp_arena_guard(rp_arena *arena, rp_status (*body)(void *), void *context);

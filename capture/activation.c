@@ -28,19 +28,19 @@ static rp_tensor *with_gradient(rp_tensor *output, rp_tensor *x, unary_backward 
 
 rp_tensor *rp_relu(rp_tensor *x) {
     RP_OPERANDS(x);
-    rp_tensor *y = rp_maximum(x, rp_constant_like(x, 0));
+    rp_tensor *y = rp_maximum(x, rp_literal_like(x, 0));
     return with_gradient(y, x, (unary_backward){.from_output = rp_relu_backward});
 }
 
 /* From the output, which the next layer keeps anyway, so that `x` need not be stored. */
 rp_tensor *rp_relu_backward(rp_tensor *gradient, rp_tensor *output) {
     RP_FLOATS(gradient, output);
-    return rp_zero_where(rp_le(output, rp_constant_like(output, 0)), gradient);
+    return rp_zero_where(rp_le(output, rp_literal_like(output, 0)), gradient);
 }
 
 rp_tensor *rp_leaky_relu(rp_tensor *x, double negative_slope) {
     RP_FLOATS(x);
-    rp_tensor *positive = rp_gt(x, rp_constant_like(x, 0));
+    rp_tensor *positive = rp_gt(x, rp_literal_like(x, 0));
     return rp_where(positive, x, rp_cast(rp_times(rp_widen(x), negative_slope), x->dtype));
 }
 
@@ -116,7 +116,7 @@ rp_tensor *rp_softmax(rp_tensor *x, int axis) {
     RP_FLOATS(x);
     RP_CHECK(axis, x, &axis);
     if (x->shape.extents[axis] == 0) {
-        return x;
+        return rp_present(x);
     }
     rp_tensor *wide = rp_widen(x);
     rp_exponentials steps = rp_exponentials_of(wide, axis);
@@ -135,7 +135,7 @@ rp_tensor *rp_log_softmax(rp_tensor *x, int axis) {
     RP_FLOATS(x);
     RP_CHECK(axis, x, &axis);
     if (x->shape.extents[axis] == 0) {
-        return x;
+        return rp_present(x);
     }
     rp_tensor *wide = rp_widen(x);
     rp_exponentials steps = rp_exponentials_of(wide, axis);

@@ -63,7 +63,7 @@ rp_tensor *rp_check_floats(const char *function, rp_tensor *const *operands, siz
     RP_RETURN_FAILED(rp_check_operands(function, operands, count));
     for (size_t i = 0; i < count; i++) {
         if (!rp_dtype_is_float(operands[i]->dtype)) {
-            return rp_mistake(operands[i]->capture, function,
+            return rp_mistake(rp_capture_of(operands[i]), function,
                               "needs floats, not %s; convert it with rp_cast",
                               RP_TYPE_OF(operands[i]));
         }
@@ -74,7 +74,7 @@ rp_tensor *rp_check_floats(const char *function, rp_tensor *const *operands, siz
 rp_tensor *rp_check_axis(const char *function, rp_tensor *x, int *axis) {
     RP_RETURN_FAILED(rp_check_operands(function, &x, 1));
     if (*axis < -x->shape.rank || *axis >= x->shape.rank) {
-        return rp_mistake(x->capture, function, "%s has no axis %d", RP_TYPE_OF(x), *axis);
+        return rp_mistake(rp_capture_of(x), function, "%s has no axis %d", RP_TYPE_OF(x), *axis);
     }
     *axis += *axis < 0 ? x->shape.rank : 0;
     return NULL;
@@ -83,7 +83,7 @@ rp_tensor *rp_check_axis(const char *function, rp_tensor *x, int *axis) {
 rp_tensor *rp_check_axes(const char *function, rp_tensor *x, rp_axes axes, unsigned *out_mask) {
     RP_RETURN_FAILED(rp_check_operands(function, &x, 1));
     if (axes.count < -1 || axes.count > RP_MAX_RANK) {
-        return rp_mistake(x->capture, function, "a list has %d axes, and the limit is %d",
+        return rp_mistake(rp_capture_of(x), function, "a list has %d axes, and the limit is %d",
                           axes.count, RP_MAX_RANK);
     }
     *out_mask = axes.count == -1 ? rp_axes_between(0, x->shape.rank) : 0;
@@ -91,7 +91,7 @@ rp_tensor *rp_check_axes(const char *function, rp_tensor *x, rp_axes axes, unsig
         int axis = axes.items[i];
         RP_RETURN_FAILED(rp_check_axis(function, x, &axis));
         if (rp_has_bit(*out_mask, axis)) {
-            return rp_mistake(x->capture, function, "axis %d of %s is listed twice", axis,
+            return rp_mistake(rp_capture_of(x), function, "axis %d of %s is listed twice", axis,
                               RP_TYPE_OF(x));
         }
         *out_mask |= 1U << axis;
@@ -147,9 +147,9 @@ rp_tensor *rp_check_spacing(const char *function, rp_capture *capture, const cha
 
 rp_tensor *rp_check_space(const char *function, rp_tensor *x, rp_shape space) {
     RP_RETURN_FAILED(rp_check_operands(function, &x, 1));
-    RP_RETURN_FAILED(rp_check_shape(function, x->capture, space, 1));
+    RP_RETURN_FAILED(rp_check_shape(function, rp_capture_of(x), space, 1));
     if (space.rank < 1 || space.rank > 3 || space.rank > x->shape.rank) {
-        return rp_mistake(x->capture, function,
+        return rp_mistake(rp_capture_of(x), function,
                           "works on the last 1 to 3 axes, and cannot on the last %d of %s",
                           space.rank, RP_TYPE_OF(x));
     }

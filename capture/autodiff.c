@@ -6,7 +6,7 @@
  * once, only if it lies between a requested value and the loss, and the terms of a gradient are
  * added in an order that does not depend on the requests. */
 #include "capture/derivatives.h"
-#include "capture/recording.h"
+#include "capture/scope.h"
 
 #include <stdlib.h>
 
@@ -106,7 +106,7 @@ static void label_as_gradient_of(rp_capture *capture, rp_value value) {
 }
 
 static rp_backward_pass *pass_of(rp_tensor *loss) {
-    rp_capture *capture = loss->capture;
+    rp_capture *capture = rp_capture_of(loss);
     rp_backward_pass *pass = capture->values.items[loss->value].pass;
     if (!pass) {
         pass = RP_NEW(&capture->arena, rp_backward_pass, 1);
@@ -245,6 +245,16 @@ static rp_tensor *primitive_term(rp_capture *capture, ancestor *user, uint32_t i
     return rp_expand(derivative(&edge), edge.operands[index]->shape);
 }
 
+/* The gradient of a slice whose start is a slot starts at one too. */
+static void vary_starts(rp_capture *capture, rp_value first) {
+    for (rp_value value = first; value < capture->values.count; value++) {
+        rp_op op = rp_ir_node(capture->ir, value)->op;
+        if (op == RP_OP_SLICE || op == RP_OP_OVERWRITE) {
+            rp_varying(tensor_of(capture, value));
+        }
+    }
+}
+
 static void differentiate(rp_backward_pass *pass, use next) {
     rp_capture *capture = pass->capture;
     ancestor *user = &pass->ancestors.items[next.user];
@@ -254,12 +264,16 @@ static void differentiate(rp_backward_pass *pass, use next) {
         return;
     }
     const rp_node *node = rp_ir_node(capture->ir, user->value);
+    rp_value first_new = capture->ir->nodes.count;
     if (capture->values.items[user->value].custom) {
         accumulate(used, custom_term(capture, user, next.index));
     } else if (node->op == RP_OP_SLICE && node->attributes[RP_SLICE_STEP] == 1) {
         add_patch(capture, used, node, user->gradient);
     } else {
         accumulate(used, primitive_term(capture, user, next.index));
+    }
+    if (capture->values.items[user->value].varies) {
+        vary_starts(capture, first_new);
     }
 }
 
@@ -274,9 +288,42 @@ static uint32_t find_ancestor(const rp_backward_pass *pass, const rp_tensor *x) 
     return rp_interner_find(&pass->by_value, &x->value, sizeof x->value);
 }
 
+/* In a stream, an answer of zero could hide that the caller meant another value. */
+static rp_status resolve_all(const request *call, rp_tensor **out_values) {
+    rp_capture *capture = call->loss->capture;
+    for (size_t i = 0; i < call->count; i++) {
+        rp_value value = RP_NONE;
+        RP_TRY(rp_capture_resolve(capture, call->xs[i], &value));
+        out_values[i] = tensor_of(capture, value);
+        if (rp_is_handle(call->xs[i]) && value > call->loss->value &&
+            rp_scope_find_tie(rp_scope_of(capture), call->xs[i])->changed) {
+            return rp_fail(RP_INVALID_ARGUMENT,
+                           "this %s has been changed since the loss was computed",
+                           RP_TYPE_OF(call->xs[i]));
+        }
+    }
+    return RP_OK;
+}
+
+static rp_status check_reach(const rp_backward_pass *pass) {
+    const rp_capture *capture = pass->capture;
+    for (uint32_t i = 0; capture->has_severed && i < pass->ancestors.count; i++) {
+        const ancestor *input = &pass->ancestors.items[i];
+        if (capture->values.items[input->value].severed && !input->reached) {
+            return rp_fail(RP_INVALID_ARGUMENT,
+                           "the loss depends on %s from another scope, and no gradient crosses "
+                           "scopes; use rp_detach if none is wanted",
+                           RP_TYPE_OF(tensor_of(capture, input->value)));
+        }
+    }
+    return RP_OK;
+}
+
 static rp_status serve(void *context) {
     const request *call = context;
     rp_capture *capture = call->loss->capture;
+    rp_tensor **xs = RP_NEW(&capture->arena, rp_tensor *, call->count);
+    RP_TRY(resolve_all(call, xs));
     rp_backward_pass *pass = pass_of(call->loss);
     if (pass->running) {
         return rp_fail(RP_INVALID_ARGUMENT,
@@ -284,14 +331,15 @@ static rp_status serve(void *context) {
     }
     pass->running = true;
     for (size_t i = 0; i < call->count; i++) {
-        reach(pass, find_ancestor(pass, call->xs[i]));
+        reach(pass, find_ancestor(pass, xs[i]));
     }
+    RP_TRY(check_reach(pass));
     find_pending_uses(pass);
     for (uint32_t i = 0; i < pass->pending.count && !capture->mistake.status; i++) {
         differentiate(pass, pass->pending.items[i]);
     }
     for (size_t i = 0; i < call->count; i++) {
-        rp_tensor *x = call->xs[i];
+        rp_tensor *x = xs[i];
         uint32_t index = find_ancestor(pass, x);
         label_as_gradient_of(capture, x->value);
         rp_tensor *gradient = index == RP_NONE ? NULL : settle(&pass->ancestors.items[index]);
@@ -303,7 +351,7 @@ static rp_status serve(void *context) {
 
 static rp_tensor *gradients(request call) {
     RP_RETURN_FAILED(rp_check_list("grad", call.loss, call.xs, call.count));
-    rp_capture *capture = call.loss->capture;
+    rp_capture *capture = rp_capture_of(call.loss);
     if (!call.out_gradients && call.count) {
         return rp_mistake(capture, "grad", "out_gradients is NULL");
     }
@@ -317,6 +365,7 @@ static rp_tensor *gradients(request call) {
                               RP_TYPE_OF(call.xs[i]));
         }
     }
+    call.loss = rp_present(call.loss);
     uint32_t label = capture->label;
     bool served = rp_capture_try(capture, "grad", serve, &call);
     capture->label = label;
@@ -343,9 +392,17 @@ typedef struct attachment {
 static rp_status attach(void *context) {
     attachment *given = context;
     rp_backward *call = &given->custom.call;
-    rp_capture *capture = call->result->capture;
+    rp_capture *capture = rp_capture_of(call->result);
     rp_arena *arena = &capture->arena;
-    call->inputs = rp_arena_copy(arena, call->inputs, call->count, sizeof(rp_tensor *));
+    rp_tensor **inputs = RP_NEW(arena, rp_tensor *, call->count);
+    for (size_t i = 0; i < call->count; i++) {
+        rp_value value = RP_NONE;
+        RP_TRY(rp_capture_resolve(capture, call->inputs[i], &value));
+        inputs[i] = tensor_of(capture, value);
+        capture->values.items[call->result->value].differentiable |=
+            capture->values.items[value].differentiable;
+    }
+    call->inputs = inputs;
     call->saved = call->saved ? rp_arena_copy(arena, call->saved, given->saved_size, 1) : NULL;
     capture->values.items[call->result->value].custom =
         rp_arena_copy(arena, &given->custom, 1, sizeof given->custom);
@@ -355,10 +412,10 @@ static rp_status attach(void *context) {
 rp_tensor *rp_custom_gradient(rp_tensor *result, rp_tensor *const *inputs, size_t count,
                               rp_backward_function function, const void *saved, size_t saved_size) {
     RP_CHECK(list, result, inputs, count);
-    rp_capture *capture = result->capture;
+    rp_capture *capture = rp_capture_of(result);
     RP_EXPECT(capture, saved || !saved_size, "`saved` is NULL, but has a size");
     if (!rp_dtype_is_float(result->dtype)) {
-        return result;
+        return rp_present(result);
     }
     /* The copy stops the gradient of the primitives, and leaves `result` as it is for others. */
     attachment given = {{{NULL, rp_detach(result), inputs, count, saved}, function}, saved_size};

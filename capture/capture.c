@@ -10,35 +10,60 @@ static rp_capture exhausted = {
     .mistake = {.placed = true},
 };
 
+/* A loop that makes up names would add labels for ever. */
+enum {
+    MOST_KEPT_LABELS = 1 << 14
+};
+
 static rp_status create_graph(void *context) {
     rp_capture *capture = context;
     capture->ir = rp_ir_create(&capture->arena);
-    capture->label = rp_capture_label(capture, (rp_label){0});
+    capture->label = rp_capture_label(capture, (rp_label){"", "", "", 0, false});
     return RP_OK;
 }
 
-rp_capture *rp_capture_begin(void) {
+bool rp_capture_restart(rp_capture *capture) {
     static atomic_uint serial;
-    rp_capture *capture = calloc(1, sizeof *capture);
-    if (!capture) {
-        return &exhausted;
+    if (capture->labels.list.count > MOST_KEPT_LABELS) {
+        rp_arena_release(&capture->labels.arena);
+        capture->labels = (rp_labels){0};
     }
-    capture->serial = atomic_fetch_add(&serial, 1);
-    capture->failed = (rp_tensor){.capture = capture, .value = RP_NONE};
+    rp_status_free(capture->mistake.status);
+    *capture = (rp_capture){.arena = capture->arena,
+                            .serial = ++serial,
+                            .failed = {.capture = capture, .value = RP_NONE},
+                            .labels = capture->labels};
     rp_status status = rp_arena_guard(&capture->arena, create_graph, capture);
-    if (status) {
-        rp_status_free(status);
-        rp_arena_release(&capture->arena);
+    rp_status_free(status);
+    return !status;
+}
+
+void rp_capture_clear(rp_capture *capture) {
+    rp_status_free(capture->mistake.status);
+    rp_arena_release(&capture->arena);
+    rp_arena_release(&capture->labels.arena);
+}
+
+rp_capture *rp_capture_begin(void) {
+    rp_capture *capture = calloc(1, sizeof *capture);
+    if (capture && !rp_capture_restart(capture)) {
+        rp_capture_clear(capture);
         free(capture);
         return &exhausted;
     }
-    return capture;
+    return capture ? capture : &exhausted;
+}
+
+rp_status rp_capture_status(const rp_capture *capture) {
+    const rp_first_mistake *mistake = &capture->mistake;
+    return mistake->status
+               ? rp_status_prefix(rp_status_copy(mistake->status), "%s", mistake->place.text)
+               : rp_out_of_memory();
 }
 
 static rp_status finish(rp_capture *capture, rp_graph **out_graph) {
-    const rp_first_mistake *mistake = &capture->mistake;
-    if (mistake->status) {
-        return rp_status_prefix(mistake->status, "%s", mistake->place.text);
+    if (rp_capture_has_failed(capture)) {
+        return rp_capture_status(capture);
     }
     if (!out_graph) {
         return rp_fail(RP_INVALID_ARGUMENT, "rp_capture_end: out_graph is NULL");
@@ -54,8 +79,12 @@ rp_status rp_capture_end(rp_capture *capture, rp_graph **out_graph) {
     if (capture == &exhausted) {
         return rp_out_of_memory();
     }
+    if (capture->device) {
+        return rp_fail(RP_INVALID_ARGUMENT,
+                       "rp_capture_end: this is a scope, which rp_scope_end ends");
+    }
     rp_status status = finish(capture, out_graph);
-    rp_arena_release(&capture->arena);
+    rp_capture_clear(capture);
     free(capture);
     return status;
 }
@@ -72,6 +101,10 @@ typedef struct declaration {
 
 /* Names the slot that was added last. */
 static rp_status name_slot(const declaration *slot) {
+    if (slot->capture->device) {
+        return rp_fail(RP_INVALID_ARGUMENT,
+                       "a scope declares nothing: it finds its slots by itself");
+    }
     if (!slot->name) {
         return rp_fail(RP_INVALID_ARGUMENT, "the name is NULL");
     }
@@ -155,76 +188,12 @@ rp_tensor *rp_capture_state_filled(rp_capture *capture, const char *name, rp_dty
 static rp_status declare_output(void *context) {
     declaration *slot = context;
     RP_TRY(rp_capture_admit(slot->capture, slot->tensor));
-    RP_TRY(rp_ir_add_output(slot->capture->ir, slot->tensor->value));
+    RP_TRY(slot->capture->device ? RP_OK
+                                 : rp_ir_add_output(slot->capture->ir, slot->tensor->value));
     return name_slot(slot);
 }
 
 void rp_capture_output(rp_capture *capture, const char *name, rp_tensor *value) {
     declaration slot = {capture, RP_SLOT_OUTPUT, name, .tensor = value};
     rp_capture_try_statement(capture, __func__, declare_output, &slot);
-}
-
-/* NULL unless `x` is a state. */
-static rp_slot *state_slot(const rp_tensor *x) {
-    if (!x->capture || x->value == RP_NONE) {
-        return NULL;
-    }
-    rp_ir *ir = x->capture->ir;
-    const rp_node *node = rp_ir_node(ir, x->value);
-    return node->op == RP_OP_STATE ? &ir->slots[RP_SLOT_STATE].items[node->slot] : NULL;
-}
-
-const char *rp_state_name(const rp_tensor *x) {
-    const rp_slot *slot = state_slot(x);
-    return slot ? slot->name : NULL;
-}
-
-rp_tensor *rp_find_state(const rp_capture *capture, const char *name) {
-    uint32_t index = rp_ir_find_slot(capture->ir, RP_SLOT_STATE, name);
-    if (index == RP_NONE) {
-        return NULL;
-    }
-    return capture->values.items[capture->ir->slots[RP_SLOT_STATE].items[index].value].tensor;
-}
-
-rp_tensor *rp_state_latest(rp_tensor *state) {
-    const rp_slot *slot = state_slot(state);
-    bool updated = slot && slot->update != RP_NONE;
-    return updated ? state->capture->values.items[slot->update].tensor : state;
-}
-
-typedef struct update {
-    rp_capture *capture;
-    rp_tensor *state;
-    rp_tensor *value;
-    bool replaces;
-} update;
-
-static rp_status set_update(void *context) {
-    const update *pair = context;
-    RP_TRY(rp_capture_admit(pair->capture, pair->state));
-    RP_TRY(rp_capture_admit(pair->capture, pair->value));
-    rp_slot *slot = state_slot(pair->state);
-    if (!slot) {
-        return rp_fail(RP_INVALID_ARGUMENT, "only state can be updated, and this %s is not state",
-                       RP_TYPE_OF(pair->state));
-    }
-    if (pair->replaces) {
-        slot->update = RP_NONE;
-    }
-    rp_ir *ir = pair->capture->ir;
-    return rp_ir_set_update(ir, rp_ir_node(ir, slot->value)->slot, pair->value->value);
-}
-
-void rp_capture_update(rp_capture *capture, rp_tensor *state, rp_tensor *value) {
-    rp_capture_try_statement(capture, __func__, set_update,
-                             &(update){capture, state, value, false});
-}
-
-rp_tensor *rp_state_replace(rp_tensor *state, rp_tensor *value) {
-    RP_OPERANDS(state, value);
-    rp_capture *capture = state->capture;
-    bool set =
-        rp_capture_try(capture, "update", set_update, &(update){capture, state, value, true});
-    return set ? value : &capture->failed;
 }

@@ -11,6 +11,14 @@ static inline rp_dtype rp_wide_dtype(rp_dtype dtype) {
 }
 rp_tensor *rp_widen(rp_tensor *x);
 
+/* In a stream, the public ops make slots of numbers and of the starts of slices. These do not. */
+rp_tensor *rp_literal_like(rp_tensor *x, double value);
+rp_tensor *rp_fixed_slice(rp_tensor *x, int axis, rp_range range, int64_t step);
+rp_tensor *rp_fixed_slice_assign(rp_tensor *x, int axis, rp_range range, int64_t step,
+                                 rp_tensor *values);
+rp_tensor *rp_fixed_narrow(rp_tensor *x, int axis, rp_dim start, rp_dim length);
+rp_tensor *rp_fixed_select(rp_tensor *x, int axis, rp_dim index);
+
 /* Arithmetic with the constants of a formula, in the dtype of `x`. */
 rp_tensor *rp_plus(rp_tensor *x, double value);
 rp_tensor *rp_times(rp_tensor *x, double value);

@@ -11,7 +11,7 @@ typedef struct geometry {
 
 static rp_tensor *read_geometry(const char *function, rp_tensor *x, rp_tensor *weight,
                                 const rp_conv_options *given, geometry *out_geometry) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     int spatial = x->shape.rank - 2;
     if (spatial < 1 || spatial > 3 || weight->shape.rank != x->shape.rank) {
         return rp_mistake(
@@ -58,7 +58,7 @@ rp_tensor *rp_conv(rp_tensor *x, rp_tensor *weight, rp_tensor *bias,
     geometry layout = {0};
     RP_RETURN_FAILED(read_geometry(__func__, x, weight, options, &layout));
     for (int i = 0; i < layout.spatial; i++) {
-        RP_EXPECT(x->capture, layout.output_padding[i] == 0,
+        RP_EXPECT(rp_capture_of(x), layout.output_padding[i] == 0,
                   "output_padding is for rp_conv_transpose");
     }
     rp_tensor *y = rp_record(RP_OP_CONVOLUTION, RP_TENSORS(x, weight), attributes_of(&layout));
@@ -68,9 +68,9 @@ rp_tensor *rp_conv(rp_tensor *x, rp_tensor *weight, rp_tensor *bias,
 rp_tensor *rp_conv2d(rp_tensor *x, rp_tensor *weight, rp_tensor *bias, int64_t stride,
                      int64_t padding) {
     RP_FLOATS(x, weight, bias ? bias : x);
-    RP_EXPECT(x->capture, x->shape.rank == 4,
+    RP_EXPECT(rp_capture_of(x), x->shape.rank == 4,
               "the input must be [batch, channels, height, width], and is %s", RP_TYPE_OF(x));
-    RP_EXPECT(x->capture, stride != 0, "the stride is 0");
+    RP_EXPECT(rp_capture_of(x), stride != 0, "the stride is 0");
     rp_conv_options options = {sizeof options, {stride, stride}, .padding = {padding, padding}};
     return rp_conv(x, weight, bias, &options);
 }
@@ -79,7 +79,7 @@ rp_tensor *rp_conv2d(rp_tensor *x, rp_tensor *weight, rp_tensor *bias, int64_t s
 rp_tensor *rp_conv_transpose(rp_tensor *x, rp_tensor *weight, rp_tensor *bias,
                              const rp_conv_options *options) {
     RP_FLOATS(x, weight, bias ? bias : x);
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     geometry layout = {0};
     RP_RETURN_FAILED(read_geometry(__func__, x, weight, options, &layout));
     rp_shape space = {.rank = layout.spatial};

@@ -14,24 +14,34 @@ static rp_tensor *from_bits(rp_capture *capture, rp_dtype dtype, uint64_t bits) 
     return rp_record_source(capture, RP_OP_CONSTANT, RP_ATTRIBUTES(dtype, (int64_t)bits));
 }
 
-rp_tensor *rp_constant(rp_capture *capture, rp_dtype dtype, double value) {
-    RP_RETURN_FAILED(check_dtype(__func__, capture, dtype));
-    RP_EXPECT(capture, rp_dtype_holds(dtype, value), "%s cannot hold %.17g", rp_dtype_name(dtype),
-              value);
+static rp_tensor *literal(rp_capture *capture, rp_dtype dtype, double value) {
+    RP_RETURN_FAILED(check_dtype("constant", capture, dtype));
+    if (!rp_dtype_holds(dtype, value)) {
+        return rp_mistake(capture, "constant", "%s cannot hold %.17g", rp_dtype_name(dtype), value);
+    }
     /* One NaN, so that the GraphId does not depend on which the machine makes. */
     return from_bits(capture, dtype, rp_bits_from_double(dtype, isnan(value) ? NAN : value));
 }
 
+rp_tensor *rp_literal_like(rp_tensor *x, double value) {
+    RP_OPERANDS(x);
+    return literal(rp_capture_of(x), x->dtype, value);
+}
+
+rp_tensor *rp_constant(rp_capture *capture, rp_dtype dtype, double value) {
+    return rp_varying(literal(capture, dtype, value));
+}
+
 rp_tensor *rp_constant_integer(rp_capture *capture, rp_dtype dtype, int64_t value) {
     if (dtype == RP_I64 || dtype == RP_U64) {
-        return from_bits(capture, dtype, (uint64_t)value);
+        return rp_varying(from_bits(capture, dtype, (uint64_t)value));
     }
     return rp_constant(capture, dtype, (double)value);
 }
 
 rp_tensor *rp_constant_like(rp_tensor *x, double value) {
     RP_OPERANDS(x);
-    return rp_constant(x->capture, x->dtype, value);
+    return rp_constant(rp_capture_of(x), x->dtype, value);
 }
 
 rp_tensor *rp_full(rp_capture *capture, rp_dtype dtype, rp_shape shape, double value) {
@@ -40,24 +50,28 @@ rp_tensor *rp_full(rp_capture *capture, rp_dtype dtype, rp_shape shape, double v
 }
 
 rp_tensor *rp_zeros(rp_capture *capture, rp_dtype dtype, rp_shape shape) {
-    return rp_full(capture, dtype, shape, 0);
+    RP_CHECK(shape, capture, shape, 0);
+    return rp_expand(literal(capture, dtype, 0), shape);
 }
 
 rp_tensor *rp_ones(rp_capture *capture, rp_dtype dtype, rp_shape shape) {
-    return rp_full(capture, dtype, shape, 1);
+    RP_CHECK(shape, capture, shape, 0);
+    return rp_expand(literal(capture, dtype, 1), shape);
 }
 
 rp_tensor *rp_full_like(rp_tensor *x, double value) {
     RP_OPERANDS(x);
-    return rp_full(x->capture, x->dtype, x->shape, value);
+    return rp_full(rp_capture_of(x), x->dtype, x->shape, value);
 }
 
 rp_tensor *rp_zeros_like(rp_tensor *x) {
-    return rp_full_like(x, 0);
+    RP_OPERANDS(x);
+    return rp_zeros(rp_capture_of(x), x->dtype, x->shape);
 }
 
 rp_tensor *rp_ones_like(rp_tensor *x) {
-    return rp_full_like(x, 1);
+    RP_OPERANDS(x);
+    return rp_ones(rp_capture_of(x), x->dtype, x->shape);
 }
 
 rp_tensor *rp_dim_value(rp_capture *capture, rp_dtype dtype, rp_dim dim) {

@@ -55,7 +55,7 @@ static rp_tensor *overwrite_derivative(const rp_edge *edge) {
 }
 
 static rp_tensor *window_derivative(const rp_edge *edge) {
-    rp_capture *capture = edge->result->capture;
+    rp_capture *capture = rp_capture_of(edge->result);
     int axis = (int)edge->attributes.items[RP_WINDOW_AXIS];
     int64_t step = edge->attributes.items[RP_WINDOW_STEP];
     int64_t dilation = edge->attributes.items[RP_WINDOW_DILATION];
@@ -67,7 +67,8 @@ static rp_tensor *window_derivative(const rp_edge *edge) {
         rp_tensor *zeros = sum;
         for (int64_t j = 0; j < size; j++) {
             rp_range range = RP_RANGE(rp_dim_mul(capture, j, dilation), count);
-            rp_tensor *term = rp_slice_assign(zeros, axis, range, step, rp_select(gradient, -1, j));
+            rp_tensor *term =
+                rp_fixed_slice_assign(zeros, axis, range, step, rp_fixed_select(gradient, -1, j));
             sum = j == 0 ? term : rp_add(sum, term);
         }
         return rp_cast(sum, edge->result->dtype);
@@ -89,7 +90,7 @@ static rp_tensor *suffix_sums(rp_tensor *x, int axis) {
 }
 
 static rp_tensor *product_of_earlier(rp_tensor *x, int axis) {
-    return rp_cumprod(rp_narrow(rp_pad(x, axis, 1, 0, 1), axis, 0, rp_size(x, axis)), axis);
+    return rp_cumprod(rp_fixed_narrow(rp_pad(x, axis, 1, 0, 1), axis, 0, rp_size(x, axis)), axis);
 }
 
 /* The product of all other elements, without a division that a zero would spoil. */
@@ -148,7 +149,7 @@ static rp_tensor *scan_derivative(const rp_edge *edge) {
         rp_tensor *term = cumprod_derivative(rp_widen(x), axis, gradient);
         return final_derivative(rp_cast(term, x->dtype), edge, x);
     }
-    rp_tensor *positions = rp_positions(x->capture, RP_I64, x->shape, 1U << axis);
+    rp_tensor *positions = rp_positions(rp_capture_of(x), RP_I64, x->shape, 1U << axis);
     rp_tensor *winners = rp_cummax(rp_keep_where(rp_is_winner(x, edge->result), positions), axis);
     return rp_cast(rp_scatter_add(rp_zeros_like(gradient), axis, winners, gradient), x->dtype);
 }
@@ -161,7 +162,7 @@ static rp_tensor *matmul_derivative(const rp_edge *edge) {
 static rp_tensor *gather_derivative(const rp_edge *edge) {
     rp_tensor *x = edge->operands[0];
     rp_tensor *gradient = rp_widen(edge->gradient);
-    rp_tensor *zeros = rp_zeros(x->capture, gradient->dtype, x->shape);
+    rp_tensor *zeros = rp_zeros(rp_capture_of(x), gradient->dtype, x->shape);
     rp_tensor *sums = rp_record(RP_OP_SCATTER, RP_TENSORS(zeros, edge->operands[1], gradient),
                                 RP_ATTRIBUTES(RP_OP_ADD, edge->attributes.items[0]));
     return rp_cast(sums, x->dtype);
@@ -185,11 +186,11 @@ static rp_tensor *at_base(const rp_edge *scatter, rp_op combiner, rp_tensor *bas
 static rp_tensor *scatter_copy_derivative(const rp_edge *edge) {
     rp_tensor *gradient = edge->gradient;
     if (edge->index == 0) {
-        return at_base(edge, RP_OP_COPY, gradient, rp_constant_like(gradient, 0));
+        return at_base(edge, RP_OP_COPY, gradient, rp_literal_like(gradient, 0));
     }
-    rp_tensor *order = rp_positions(gradient->capture, RP_I64, edge->operands[2]->shape,
+    rp_tensor *order = rp_positions(rp_capture_of(gradient), RP_I64, edge->operands[2]->shape,
                                     1U << edge->attributes.items[RP_COMBINED_AXES]);
-    rp_tensor *last = at_base(edge, RP_OP_COPY, rp_constant_like(order, 0), order);
+    rp_tensor *last = at_base(edge, RP_OP_COPY, rp_literal_like(order, 0), order);
     rp_tensor *wins = rp_eq(at_updates(edge, last), order);
     return rp_keep_where(wins, at_updates(edge, gradient));
 }
@@ -201,7 +202,7 @@ static rp_tensor *scatter_mul_derivative(const rp_edge *edge) {
     }
     rp_tensor *zero = rp_is_zero(updates);
     rp_tensor *own_zeros = rp_cast(zero, RP_I64);
-    rp_tensor *all_zeros = at_base(edge, RP_OP_ADD, rp_constant_like(own_zeros, 0), own_zeros);
+    rp_tensor *all_zeros = at_base(edge, RP_OP_ADD, rp_literal_like(own_zeros, 0), own_zeros);
     rp_tensor *no_other_zero = rp_eq(at_updates(edge, all_zeros), own_zeros);
     rp_tensor *factors = rp_masked_fill(updates, zero, 1);
     rp_tensor *all = at_base(edge, RP_OP_MUL, rp_mul(edge->gradient, edge->operands[0]), factors);

@@ -1,6 +1,7 @@
 #include "capture/device.h"
 
 #include "base/status.h"
+#include "capture/streams.h"
 #include "engine/engine.h"
 #include "engine/options.h"
 #include "server/remote.h"
@@ -32,8 +33,10 @@ rp_status rp_device_open(const char *name, const rp_device_options *options,
     if (!device) {
         return rp_out_of_memory();
     }
-    rp_status status = open_client(name, &whole, &device->client);
+    rp_status status = rp_streams_create(whole.queue_length, &device->streams);
+    status = status ? status : open_client(name, &whole, &device->client);
     if (status) {
+        rp_streams_release(device->streams);
         free(device);
         return status;
     }
@@ -52,6 +55,7 @@ rp_device *rp_device_retain(rp_device *device) {
 void rp_device_release(rp_device *device) {
     if (device && atomic_fetch_sub(&device->references, 1) == 1) {
         device->client->api->close(device->client);
+        rp_streams_release(device->streams);
         pthread_mutex_destroy(&device->types_lock);
         free(device);
     }
@@ -71,16 +75,19 @@ rp_client *rp_device_client(rp_device *device) {
 
 rp_status rp_device_flush(rp_device *device) {
     RP_REQUIRE(device);
+    RP_TRY(rp_device_submit(device));
     return device->client->api->flush(device->client);
 }
 
 rp_status rp_device_sync(rp_device *device) {
     RP_REQUIRE(device);
+    RP_TRY(rp_device_submit(device));
     return device->client->api->sync(device->client);
 }
 
 rp_status rp_device_seed(rp_device *device, uint64_t seed) {
     RP_REQUIRE(device);
+    RP_TRY(rp_device_submit(device));
     return device->client->api->seed(device->client, (rp_random_state){.seed = seed});
 }
 

@@ -9,6 +9,7 @@
 struct rp_device {
     atomic_size_t references;
     rp_client *client;
+    struct rp_streams *streams;
     _Atomic uint64_t last_id; /* of tensors and replays alike */
 
     /* A write from any thread may change a tensor's dtype and shape. The lock guards them, and the
@@ -32,13 +33,15 @@ typedef struct rp_tensor_type {
 bool rp_tensor_type_equal(const rp_tensor_type *type, rp_dtype dtype, const rp_shape *shape);
 rp_tensor_type rp_tensor_get_type(const rp_tensor *tensor);
 
-/* Fails unless the tensor is on a device. */
-RP_MUST_USE rp_status rp_tensor_require_device(const rp_tensor *tensor);
+RP_MUST_USE rp_status rp_tensor_require_handle(const rp_tensor *tensor);
 
 /* Submits what the calling thread has queued for the device. Whatever talks to the client on a
  * user's behalf calls this first, so that work takes effect in the order in which it was asked for.
  */
 RP_MUST_USE rp_status rp_device_submit(rp_device *device);
+
+/* The same, but only if an assignment to the handle is among it. */
+RP_MUST_USE rp_status rp_tensor_submit(rp_tensor *handle);
 
 /* Where a tensor's content is, once all that it waits for has been submitted. */
 typedef struct rp_content {
@@ -57,9 +60,7 @@ rp_tensor *rp_tensor_retain(rp_tensor *tensor);
 RP_MUST_USE rp_status rp_tensor_fill(rp_device *device, const rp_tensor_type *type,
                                      uint64_t element, rp_tensor **out_tensor);
 
-/* A tensor with the present content of `source`, which has that type. */
-RP_MUST_USE rp_status rp_tensor_alias(rp_device *device, rp_tensor_id source,
-                                      const rp_tensor_type *type, rp_tensor **out_tensor);
+RP_MUST_USE rp_status rp_content_alias(rp_content source, rp_tensor **out_tensor);
 
 /* Reads the id, which has that type, if it has exactly one element. */
 RP_MUST_USE rp_status rp_device_read_item(rp_device *device, rp_tensor_id id,

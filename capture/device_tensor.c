@@ -1,8 +1,7 @@
 #include "base/dtype.h"
 #include "base/status.h"
-#include "capture/device.h"
-
-#include <stdlib.h>
+#include "capture/scope.h"
+#include "capture/streams.h"
 
 bool rp_tensor_type_equal(const rp_tensor_type *type, rp_dtype dtype, const rp_shape *shape) {
     bool equal = type->dtype == dtype && type->shape.rank == shape->rank;
@@ -13,7 +12,7 @@ bool rp_tensor_type_equal(const rp_tensor_type *type, rp_dtype dtype, const rp_s
 }
 
 rp_tensor_type rp_tensor_get_type(const rp_tensor *tensor) {
-    if (!tensor->device) {
+    if (!rp_is_handle(tensor)) {
         return (rp_tensor_type){tensor->dtype, tensor->shape};
     }
     pthread_mutex_lock(&tensor->device->types_lock);
@@ -30,57 +29,41 @@ rp_shape rp_tensor_shape(const rp_tensor *tensor) {
     return tensor ? rp_tensor_get_type(tensor).shape : (rp_shape){0};
 }
 
-rp_status rp_tensor_require_device(const rp_tensor *tensor) {
-    return tensor->device ? RP_OK
-                          : rp_fail(RP_INVALID_ARGUMENT,
-                                    "the tensor is not on a device: a value of a capture has no "
-                                    "content until its graph is replayed");
-}
-
-/* A handle with an id that the device does not know yet. NULL without memory. */
-static rp_tensor *create_handle(rp_device *device, rp_dtype dtype, const rp_shape *shape) {
-    rp_tensor *tensor = malloc(sizeof *tensor);
-    if (tensor) {
-        *tensor = (rp_tensor){.dtype = dtype,
-                              .shape = rp_shape_of(shape->rank, shape->extents),
-                              .device = device,
-                              .id = rp_device_take_id(device),
-                              .references = 1};
+rp_status rp_tensor_require_handle(const rp_tensor *tensor) {
+    if (rp_is_handle(tensor)) {
+        return RP_OK;
     }
-    return tensor;
+    if (tensor->device) {
+        return rp_fail(RP_INVALID_ARGUMENT,
+                       "the tensor is a temporary of a scope; rp_keep gives one that lasts");
+    }
+    if (!tensor->capture || tensor->capture->device) {
+        return tensor->capture ? rp_capture_status(tensor->capture) : rp_stray_status();
+    }
+    return rp_fail(RP_INVALID_ARGUMENT, "the tensor is not on a device: a value of a capture has "
+                                        "no content until its graph is replayed");
 }
 
 /* Hands the handle out if `status`, of the request that gave its id content, is good. */
-static rp_status finish_handle(rp_tensor *tensor, rp_status status, rp_tensor **out_tensor) {
+static rp_status finish_handle(rp_handle *handle, rp_status status, rp_tensor **out_tensor) {
     if (status) {
-        free(tensor);
+        rp_tensor_release(&handle->tensor);
         return status;
     }
-    rp_device_retain(tensor->device);
-    *out_tensor = tensor;
-    return RP_OK;
-}
-
-rp_status rp_device_submit(rp_device *device) {
-    (void)device;
-    return RP_OK;
-}
-
-rp_status rp_tensor_content(rp_tensor *tensor, rp_content *out_content) {
-    RP_TRY(rp_tensor_require_device(tensor));
-    *out_content = (rp_content){tensor->device, tensor->id, rp_tensor_get_type(tensor)};
+    handle->has_content = true;
+    *out_tensor = &handle->tensor;
     return RP_OK;
 }
 
 rp_status rp_tensor_adopt(rp_content content, rp_tensor **out_tensor) {
     rp_client *client = content.device->client;
-    rp_tensor *tensor = create_handle(content.device, content.type.dtype, &content.type.shape);
-    if (!tensor) {
+    rp_handle *handle = rp_handle_create(content.device, content.type.dtype, &content.type.shape);
+    if (!handle) {
         rp_status_free(client->api->release(client, content.id));
         return rp_out_of_memory();
     }
-    tensor->id = content.id;
-    return finish_handle(tensor, RP_OK, out_tensor);
+    handle->tensor.id = content.id;
+    return finish_handle(handle, RP_OK, out_tensor);
 }
 
 /* The client would make a failure of a malformed array, at the cost of the tensor's content. */
@@ -95,60 +78,83 @@ rp_status rp_tensor_upload(rp_device *device, const rp_array *array, rp_tensor *
     RP_REQUIRE(out_tensor);
     RP_TRY(check_array(array));
     rp_client *client = device->client;
-    rp_tensor *tensor = create_handle(device, array->dtype, &array->shape);
-    if (!tensor) {
+    rp_handle *handle = rp_handle_create(device, array->dtype, &array->shape);
+    if (!handle) {
         return rp_out_of_memory();
     }
-    return finish_handle(tensor, client->api->upload(client, tensor->id, array), out_tensor);
+    return finish_handle(handle, client->api->upload(client, handle->tensor.id, array), out_tensor);
 }
 
 rp_status rp_tensor_fill(rp_device *device, const rp_tensor_type *type, uint64_t element,
                          rp_tensor **out_tensor) {
     rp_client *client = device->client;
-    rp_tensor *tensor = create_handle(device, type->dtype, &type->shape);
-    if (!tensor) {
+    rp_handle *handle = rp_handle_create(device, type->dtype, &type->shape);
+    if (!handle) {
         return rp_out_of_memory();
     }
-    rp_status status = client->api->fill(client, tensor->id, type->dtype, &type->shape, element);
-    return finish_handle(tensor, status, out_tensor);
+    rp_status status =
+        client->api->fill(client, handle->tensor.id, type->dtype, &type->shape, element);
+    return finish_handle(handle, status, out_tensor);
 }
 
-rp_status rp_tensor_alias(rp_device *device, rp_tensor_id source, const rp_tensor_type *type,
-                          rp_tensor **out_tensor) {
-    rp_client *client = device->client;
-    rp_tensor *tensor = create_handle(device, type->dtype, &type->shape);
-    if (!tensor) {
+rp_status rp_content_alias(rp_content source, rp_tensor **out_tensor) {
+    rp_client *client = source.device->client;
+    rp_handle *handle = rp_handle_create(source.device, source.type.dtype, &source.type.shape);
+    if (!handle) {
         return rp_out_of_memory();
     }
-    return finish_handle(tensor, client->api->alias(client, tensor->id, source), out_tensor);
+    return finish_handle(handle, client->api->alias(client, handle->tensor.id, source.id),
+                         out_tensor);
+}
+
+rp_status rp_tensor_alias(rp_tensor *tensor, rp_tensor **out_tensor) {
+    RP_REQUIRE(tensor);
+    RP_REQUIRE(out_tensor);
+    rp_content content;
+    RP_TRY(rp_tensor_content(tensor, &content));
+    return rp_content_alias(content, out_tensor);
+}
+
+/* Under the lock, so that of two writes at once, the one that leaves its content also leaves its
+ * type. */
+static rp_status overwrite(rp_tensor *tensor, const rp_array *array) {
+    rp_device *device = tensor->device;
+    const rp_tensor_type old = {tensor->dtype, tensor->shape};
+    bool retyped = !rp_tensor_type_equal(&old, array->dtype, &array->shape);
+    RP_TRY(retyped ? check_array(array) : RP_OK);
+    rp_handle *handle = rp_handle_of(tensor);
+    RP_TRY(handle->failure ? RP_OK : rp_handle_require_content(handle));
+    rp_handle_recall_loans(handle);
+    RP_TRY(device->client->api->upload(device->client, tensor->id, array));
+    rp_handle_settle(handle, RP_OK);
+    if (retyped) {
+        pthread_mutex_lock(&device->types_lock);
+        tensor->dtype = array->dtype;
+        tensor->shape = rp_shape_of(array->shape.rank, array->shape.extents);
+        atomic_fetch_add(&device->type_changes, 1);
+        pthread_mutex_unlock(&device->types_lock);
+    }
+    return RP_OK;
 }
 
 rp_status rp_tensor_write(rp_tensor *tensor, const rp_array *array) {
     RP_REQUIRE(tensor);
     RP_REQUIRE(array);
-    RP_TRY(rp_tensor_require_device(tensor));
-    rp_device *device = tensor->device;
-    /* Of two writes at once, the one that leaves its content must also leave its type. */
-    pthread_mutex_lock(&device->types_lock);
-    const rp_tensor_type old = {tensor->dtype, tensor->shape};
-    bool retyped = !rp_tensor_type_equal(&old, array->dtype, &array->shape);
-    rp_status status = retyped ? check_array(array) : RP_OK;
-    status = status ? status : device->client->api->upload(device->client, tensor->id, array);
-    if (!status && retyped) {
-        tensor->dtype = array->dtype;
-        tensor->shape = rp_shape_of(array->shape.rank, array->shape.extents);
-        atomic_fetch_add(&device->type_changes, 1);
-    }
-    pthread_mutex_unlock(&device->types_lock);
+    RP_TRY(rp_tensor_require_handle(tensor));
+    RP_TRY(rp_tensor_submit(tensor));
+    rp_streams_lock(tensor->device);
+    rp_status status = overwrite(tensor, array);
+    rp_streams_unlock(tensor->device);
     return status;
 }
 
 rp_status rp_tensor_read(rp_tensor *tensor, rp_array *out_array) {
     RP_REQUIRE(tensor);
     RP_REQUIRE(out_array);
-    RP_TRY(rp_tensor_require_device(tensor));
-    rp_client *client = tensor->device->client;
-    return client->api->read(client, tensor->id, out_array);
+    rp_content content;
+    RP_TRY(rp_tensor_content(tensor, &content));
+    rp_client *client = content.device->client;
+    return client->api->read(client, content.id, out_array);
 }
 
 static rp_status require_one_element(const rp_array *array) {
@@ -175,22 +181,7 @@ rp_status rp_device_read_item(rp_device *device, rp_tensor_id id, const rp_tenso
 rp_status rp_tensor_item(rp_tensor *tensor, double *out_value) {
     RP_REQUIRE(tensor);
     RP_REQUIRE(out_value);
-    RP_TRY(rp_tensor_require_device(tensor));
-    const rp_tensor_type type = rp_tensor_get_type(tensor);
-    return rp_device_read_item(tensor->device, tensor->id, &type, out_value);
-}
-
-rp_tensor *rp_tensor_retain(rp_tensor *tensor) {
-    atomic_fetch_add(&tensor->references, 1);
-    return tensor;
-}
-
-void rp_tensor_release(rp_tensor *tensor) {
-    if (tensor && tensor->device && atomic_fetch_sub(&tensor->references, 1) == 1) {
-        /* A device that cannot be reached frees the tensor when the session ends. */
-        rp_client *client = tensor->device->client;
-        rp_status_free(client->api->release(client, tensor->id));
-        rp_device_release(tensor->device);
-        free(tensor);
-    }
+    rp_content content;
+    RP_TRY(rp_tensor_content(tensor, &content));
+    return rp_device_read_item(content.device, content.id, &content.type, out_value);
 }

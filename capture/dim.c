@@ -83,6 +83,13 @@ static rp_status calculate(void *context) {
 static rp_dim combine(const char *function, rp_capture *capture,
                       rp_extent (*operation)(rp_extents *, rp_extent, rp_extent), rp_dim a,
                       rp_dim b) {
+    /* Numbers need no table, and so no guard. */
+    if (capture && !rp_capture_has_failed(capture) && rp_dim_is_number(a) && rp_dim_is_number(b)) {
+        rp_extent result = operation(capture->ir->extents, a, b);
+        if (rp_dim_is_number(result)) {
+            return result;
+        }
+    }
     arithmetic call = {capture, operation, a, b, RP_FAILED_DIM};
     rp_capture_try_statement(capture, function, calculate, &call);
     return call.result;
@@ -120,9 +127,10 @@ rp_dim rp_size(rp_tensor *x, int axis) {
     if (x && axis >= -x->shape.rank && axis < x->shape.rank) {
         return x->shape.extents[axis < 0 ? axis + x->shape.rank : axis];
     }
-    if (x && x->capture && !rp_check_capture(__func__, x->capture)) {
+    rp_capture *capture = x ? rp_capture_of(x) : NULL;
+    if (capture && !rp_capture_has_failed(capture)) {
         rp_check_axis(__func__, x, &axis);
-        x->capture->mistake.in_statement = true;
+        capture->mistake.in_statement = true;
     }
     return RP_FAILED_DIM;
 }
@@ -134,7 +142,7 @@ rp_dim rp_numel(rp_tensor *x) {
     if (x->device) {
         return rp_array_count(&(rp_array){x->dtype, x->shape, NULL});
     }
-    return rp_shape_count(x->capture, x->shape, ~0U);
+    return rp_shape_count(rp_capture_of(x), x->shape, ~0U);
 }
 
 rp_tensor *rp_check_shape(const char *function, rp_capture *capture, rp_shape shape,
@@ -175,5 +183,5 @@ rp_phrase rp_shape_phrase(const rp_capture *capture, rp_dtype dtype, rp_shape sh
 }
 
 rp_phrase rp_tensor_phrase(const rp_tensor *x) {
-    return rp_shape_phrase(x->capture, x->dtype, x->shape);
+    return rp_shape_phrase(rp_capture_of(x), x->dtype, x->shape);
 }

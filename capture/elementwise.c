@@ -27,7 +27,7 @@ bool rp_broadcast_shapes(rp_shape a, rp_shape b, rp_shape *out_shape) {
 static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
     const char *name = rp_op_describe(op)->name;
     RP_RETURN_FAILED(rp_check_operands(name, operands, count));
-    rp_capture *capture = operands[0]->capture;
+    rp_capture *capture = rp_capture_of(operands[0]);
     rp_tensor *a = operands[count - 2];
     rp_tensor *b = operands[count - 1];
     if (a->dtype != b->dtype) {
@@ -123,16 +123,16 @@ rp_tensor *rp_masked_fill(rp_tensor *x, rp_tensor *mask, double value) {
 }
 
 rp_tensor *rp_keep_where(rp_tensor *condition, rp_tensor *x) {
-    return rp_where(condition, x, rp_constant_like(x, 0));
+    return rp_where(condition, x, rp_literal_like(x, 0));
 }
 
 rp_tensor *rp_zero_where(rp_tensor *condition, rp_tensor *x) {
-    return rp_where(condition, rp_constant_like(x, 0), x);
+    return rp_where(condition, rp_literal_like(x, 0), x);
 }
 
 rp_tensor *rp_cast(rp_tensor *x, rp_dtype dtype) {
     RP_OPERANDS(x);
-    return x->dtype == dtype ? x : rp_record(RP_OP_CAST, &x, 1, RP_ATTRIBUTES(dtype));
+    return x->dtype == dtype ? rp_present(x) : rp_record(RP_OP_CAST, &x, 1, RP_ATTRIBUTES(dtype));
 }
 
 rp_tensor *rp_widen(rp_tensor *x) {
@@ -141,29 +141,30 @@ rp_tensor *rp_widen(rp_tensor *x) {
 }
 
 rp_tensor *rp_plus(rp_tensor *x, double value) {
-    return rp_add(x, rp_constant_like(x, value));
+    return rp_add(x, rp_literal_like(x, value));
 }
 
 rp_tensor *rp_times(rp_tensor *x, double value) {
-    return rp_mul(x, rp_constant_like(x, value));
+    return rp_mul(x, rp_literal_like(x, value));
 }
 
 rp_tensor *rp_one_minus(rp_tensor *x) {
-    return rp_sub(rp_constant_like(x, 1), x);
+    return rp_sub(rp_literal_like(x, 1), x);
 }
 
 rp_tensor *rp_is_zero(rp_tensor *x) {
-    return rp_eq(x, rp_constant_like(x, 0));
+    return rp_eq(x, rp_literal_like(x, 0));
 }
 
 rp_tensor *rp_is_negative(rp_tensor *x) {
-    return rp_lt(x, rp_constant_like(x, 0));
+    return rp_lt(x, rp_literal_like(x, 0));
 }
 
 static rp_tensor *with_scalar(rp_op op, rp_tensor *x, double value) {
     RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, &x, 1));
     rp_tensor *wide = rp_widen(x);
-    return rp_cast(elementwise(op, RP_TENSORS(wide, rp_constant_like(wide, value))), x->dtype);
+    rp_tensor *number = (op == RP_OP_POW ? rp_literal_like : rp_constant_like)(wide, value);
+    return rp_cast(elementwise(op, RP_TENSORS(wide, number)), x->dtype);
 }
 
 rp_tensor *rp_add_scalar(rp_tensor *x, double value) {
@@ -188,7 +189,7 @@ rp_tensor *rp_square(rp_tensor *x) {
 
 rp_tensor *rp_reciprocal(rp_tensor *x) {
     RP_FLOATS(x);
-    return rp_div(rp_constant_like(x, 1), x);
+    return rp_div(rp_literal_like(x, 1), x);
 }
 
 rp_tensor *rp_rsqrt(rp_tensor *x) {
@@ -222,13 +223,14 @@ rp_tensor *rp_pow_scalar(rp_tensor *x, double exponent) {
 
 rp_tensor *rp_sign(rp_tensor *x) {
     RP_OPERANDS(x);
-    rp_tensor *positive = rp_cast(rp_gt(x, rp_constant_like(x, 0)), x->dtype);
+    rp_tensor *positive = rp_cast(rp_gt(x, rp_literal_like(x, 0)), x->dtype);
     return rp_sub(positive, rp_cast(rp_is_negative(x), x->dtype));
 }
 
 static rp_tensor *rounded(rp_op op, rp_tensor *x) {
     RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, &x, 1));
-    return rp_dtype_in(x->dtype, RP_CLASS_INTEGER) ? x : rp_record(op, &x, 1, RP_NO_ATTRIBUTES);
+    return rp_dtype_in(x->dtype, RP_CLASS_INTEGER) ? rp_present(x)
+                                                   : rp_record(op, &x, 1, RP_NO_ATTRIBUTES);
 }
 
 rp_tensor *rp_floor(rp_tensor *x) {
@@ -260,7 +262,7 @@ rp_tensor *rp_clamp(rp_tensor *x, rp_tensor *low, rp_tensor *high) {
     if (high) {
         x = within_or(x, rp_le(x, high), high);
     }
-    return x;
+    return rp_present(x);
 }
 
 rp_tensor *rp_clamp_scalar(rp_tensor *x, double low, double high) {
@@ -317,19 +319,19 @@ rp_tensor *rp_isnan(rp_tensor *x) {
 rp_tensor *rp_isinf(rp_tensor *x) {
     RP_OPERANDS(x);
     if (!rp_dtype_is_float(x->dtype)) {
-        return rp_zeros(x->capture, RP_BOOL, x->shape);
+        return rp_zeros(rp_capture_of(x), RP_BOOL, x->shape);
     }
     rp_tensor *magnitude = rp_abs(x);
-    return rp_eq(magnitude, rp_constant_like(x, INFINITY));
+    return rp_eq(magnitude, rp_literal_like(x, INFINITY));
 }
 
 rp_tensor *rp_isfinite(rp_tensor *x) {
     RP_OPERANDS(x);
     if (!rp_dtype_is_float(x->dtype)) {
-        return rp_ones(x->capture, RP_BOOL, x->shape);
+        return rp_ones(rp_capture_of(x), RP_BOOL, x->shape);
     }
     rp_tensor *magnitude = rp_abs(x);
-    return rp_lt(magnitude, rp_constant_like(x, INFINITY));
+    return rp_lt(magnitude, rp_literal_like(x, INFINITY));
 }
 
 rp_tensor *rp_logical_not(rp_tensor *x) {

@@ -6,39 +6,69 @@
 
 #include <stdio.h>
 #include <string.h>
-
-static uint32_t text_index(rp_capture *capture, const char *text) {
-    text = text ? text : "";
-    size_t size = strlen(text) + 1;
-    uint32_t index =
-        rp_intern(&capture->arena, &capture->strings, text, size, capture->texts.count);
-    if (index == capture->texts.count) {
-        RP_PUSH(&capture->arena, &capture->texts, rp_arena_copy(&capture->arena, text, size, 1));
-    }
-    return index;
-}
-
-uint32_t rp_capture_label(rp_capture *capture, rp_label label) {
-    uint32_t function = text_index(capture, label.function);
-    uint32_t file = text_index(capture, label.file);
-    uint32_t scope = text_index(capture, label.scope);
-    const uint32_t key[] = {function, file, scope, label.line, label.backward};
-    rp_ir *ir = capture->ir;
-    uint32_t index =
-        rp_intern(&capture->arena, &capture->labels, key, sizeof key, ir->labels.count);
-    if (index == ir->labels.count) {
-        label.function = capture->texts.items[function];
-        label.file = capture->texts.items[file];
-        label.scope = capture->texts.items[scope];
-        RP_PUSH(&capture->arena, &ir->labels, label);
-    }
-    return index;
-}
+#include <xxhash.h>
 
 typedef struct labelling {
     rp_capture *capture;
     rp_label label;
+    uint32_t number;
 } labelling;
+
+static const char *copy_text(rp_arena *arena, const char *text) {
+    return rp_arena_copy(arena, text, strlen(text) + 1, 1);
+}
+
+static rp_status intern_label(void *context) {
+    labelling *call = context;
+    rp_labels *labels = &call->capture->labels;
+    rp_label label = call->label;
+    const char *const texts[] = {label.function, label.file, label.scope};
+    uint64_t hash = (uint64_t)label.line << 1 | label.backward;
+    for (size_t i = 0; i < RP_COUNT_OF(texts); i++) {
+        hash = XXH3_64bits_withSeed(texts[i], strlen(texts[i]) + 1, hash);
+    }
+    call->number = rp_interner_find(&labels->numbers, &hash, sizeof hash);
+    if (call->number == RP_NONE) {
+        label.function = copy_text(&labels->arena, label.function);
+        label.file = copy_text(&labels->arena, label.file);
+        label.scope = copy_text(&labels->arena, label.scope);
+        labels->hashes.count = labels->list.count;
+        RP_PUSH(&labels->arena, &labels->hashes, hash);
+        RP_PUSH(&labels->arena, &labels->list, label);
+        call->number =
+            rp_intern(&labels->arena, &labels->numbers, &hash, sizeof hash, labels->list.count - 1);
+    }
+    return RP_OK;
+}
+
+static bool is_same_text(const char *a, const char *b) {
+    return a == b || strcmp(a, b) == 0;
+}
+
+static bool is_same_label(const rp_label *a, const rp_label *b) {
+    return a->line == b->line && a->backward == b->backward &&
+           is_same_text(a->function, b->function) && is_same_text(a->file, b->file) &&
+           is_same_text(a->scope, b->scope);
+}
+
+uint32_t rp_capture_label(rp_capture *capture, rp_label label) {
+    rp_labels *labels = &capture->labels;
+    uint64_t mixed = (uintptr_t)label.function * 3 + (uintptr_t)label.scope +
+                     ((uint64_t)label.line << 1 | label.backward);
+    uint32_t *recent =
+        &labels->recent[(mixed * UINT64_C(0x9E3779B97F4A7C15) >> 32) % RP_COUNT_OF(labels->recent)];
+    if (*recent >= labels->list.count || !is_same_label(&labels->list.items[*recent], &label)) {
+        labelling call = {capture, label, 0};
+        rp_status status = rp_arena_guard(&labels->arena, intern_label, &call);
+        if (status) {
+            rp_arena_throw(&capture->arena, status);
+        }
+        *recent = call.number;
+    }
+    capture->ir->labels.items = labels->list.items;
+    capture->ir->labels.count = labels->list.count;
+    return *recent;
+}
 
 static rp_status enter_scope(void *context) {
     const labelling *call = context;
@@ -57,7 +87,7 @@ static rp_status enter_scope(void *context) {
 
 void rp_capture_enter(rp_capture *capture, const char *scope) {
     rp_capture_try_statement(capture, __func__, enter_scope,
-                             &(labelling){capture, {.scope = scope}});
+                             &(labelling){capture, {.scope = scope}, 0});
 }
 
 static rp_status leave_scope(void *context) {
@@ -79,6 +109,7 @@ static rp_status locate_nodes(void *context) {
     rp_ir *ir = capture->ir;
     uint32_t before = RP_NONE;
     uint32_t after = RP_NONE;
+    capture->is_located = true;
     for (; capture->unlocated < ir->nodes.count; capture->unlocated++) {
         rp_node *node = &ir->nodes.items[capture->unlocated];
         if (node->source != before) {
@@ -132,11 +163,11 @@ rp_tensor *rp_located(rp_tensor *result, const char *function, const char *file,
         return rp_stray_mistake(__func__, "a tensor is NULL");
     }
     rp_label label = {function ? function : "", file ? file : "", "", line > 0 ? line : 0, false};
-    rp_capture *capture = result->capture;
+    rp_capture *capture = rp_capture_of(result);
     if (result == &stray_tensor && stray.problem) {
         locate_mistake(&stray.mistake, label);
     } else if (capture &&
-               !rp_capture_try(capture, __func__, locate_nodes, &(labelling){capture, label})) {
+               !rp_capture_try(capture, __func__, locate_nodes, &(labelling){capture, label, 0})) {
         locate_mistake(&capture->mistake, label);
         return &capture->failed;
     }

@@ -16,7 +16,8 @@ static rp_tensor *reduced(const char *function, rp_tensor *losses, rp_loss_reduc
     case RP_LOSS_EACH:
         return losses;
     }
-    return rp_mistake(losses->capture, function, "%d is not an rp_loss_reduction", (int)reduction);
+    return rp_mistake(rp_capture_of(losses), function, "%d is not an rp_loss_reduction",
+                      (int)reduction);
 }
 
 static int class_axis(const rp_tensor *logits) {
@@ -28,7 +29,7 @@ static rp_tensor *labels_for(const char *function, rp_tensor *logits, rp_tensor 
     RP_RETURN_FAILED(rp_check_operands(function, RP_TENSORS(logits, labels)));
     RP_RETURN_FAILED(rp_check_floats(function, &logits, 1));
     if (logits->shape.rank == 0) {
-        return rp_mistake(logits->capture, function, "the logits have no axis of classes");
+        return rp_mistake(rp_capture_of(logits), function, "the logits have no axis of classes");
     }
     bool integers = rp_dtype_in(labels->dtype, RP_CLASS_INTEGER);
     rp_shape shape = rp_shape_splice(logits->shape, class_axis(logits), 1, RP_SHAPE());
@@ -62,7 +63,7 @@ rp_tensor *rp_cross_entropy_backward(rp_tensor *gradient, rp_tensor *logits, rp_
     rp_tensor *inverse = rp_reciprocal(rows.steps.sum);
     rp_tensor *softmax = rp_mul(rows.steps.values, inverse);
     rp_tensor *at_label = rp_plus(rp_mul(rp_exp(rows.picked), inverse), -1);
-    rp_tensor *classes = rp_positions(logits->capture, RP_I64, logits->shape, 1U << axis);
+    rp_tensor *classes = rp_positions(rp_capture_of(logits), RP_I64, logits->shape, 1U << axis);
     rp_tensor *errors = rp_where(rp_eq(classes, rows.labels), at_label, softmax);
     gradient = rp_conform(__func__, gradient, "the gradient", logits->dtype, labels->shape);
     return rp_mul(errors, rp_unsqueeze(gradient, axis));
@@ -90,7 +91,7 @@ rp_tensor *rp_cross_entropy_with(rp_tensor *logits, rp_tensor *labels, int64_t i
                                  double label_smoothing, rp_loss_reduction reduction) {
     labels = labels_for("cross_entropy", logits, labels);
     RP_OPERANDS(labels);
-    rp_capture *capture = labels->capture;
+    rp_capture *capture = rp_capture_of(labels);
     RP_EXPECT(capture, label_smoothing >= 0 && label_smoothing <= 1,
               "the label smoothing is %g, and must lie in [0, 1]", label_smoothing);
     rp_tensor *counts = rp_ne(labels, rp_constant_integer(capture, RP_I64, ignored_label));

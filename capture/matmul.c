@@ -20,7 +20,7 @@ static rp_tensor *product(rp_tensor *a, rp_tensor *b) {
  * them and a sum. */
 static rp_tensor *by_matrix(rp_tensor *a, rp_tensor *b) {
     int last = a->shape.rank - 1;
-    rp_dim rows = rp_shape_count(a->capture, a->shape, rp_axes_between(0, last));
+    rp_dim rows = rp_shape_count(rp_capture_of(a), a->shape, rp_axes_between(0, last));
     rp_shape columns = rp_shape_part(b->shape, 1, b->shape.rank);
     rp_tensor *left = rp_reshape(a, RP_SHAPE(rows, a->shape.extents[last]));
     rp_tensor *right = b->shape.rank == 1 ? rp_unsqueeze(b, 1) : b;
@@ -28,7 +28,7 @@ static rp_tensor *by_matrix(rp_tensor *a, rp_tensor *b) {
 }
 
 static rp_tensor *cannot_multiply(rp_tensor *a, rp_tensor *b, const char *reason) {
-    return rp_mistake(a->capture, "matmul", "cannot multiply %s by %s: %s", RP_TYPE_OF(a),
+    return rp_mistake(rp_capture_of(a), "matmul", "cannot multiply %s by %s: %s", RP_TYPE_OF(a),
                       RP_TYPE_OF(b), reason);
 }
 
@@ -42,8 +42,9 @@ rp_tensor *rp_matmul(rp_tensor *a, rp_tensor *b) {
     }
     rp_dim left = rp_size(a, -1);
     rp_dim right = rp_size(b, b->shape.rank == 1 ? 0 : -2);
-    RP_EXPECT(a->capture, !rp_dims_clash(left, right), "cannot multiply %s by %s: %lld is not %lld",
-              RP_TYPE_OF(a), RP_TYPE_OF(b), (long long)left, (long long)right);
+    RP_EXPECT(rp_capture_of(a), !rp_dims_clash(left, right),
+              "cannot multiply %s by %s: %lld is not %lld", RP_TYPE_OF(a), RP_TYPE_OF(b),
+              (long long)left, (long long)right);
     if (b->shape.rank <= 2) {
         return by_matrix(a, b);
     }
@@ -60,7 +61,7 @@ rp_tensor *rp_matmul(rp_tensor *a, rp_tensor *b) {
 
 rp_tensor *rp_linear(rp_tensor *x, rp_tensor *weight, rp_tensor *bias) {
     RP_OPERANDS(x, weight, bias ? bias : x);
-    RP_EXPECT(x->capture,
+    RP_EXPECT(rp_capture_of(x),
               weight->shape.rank == 2 && x->shape.rank > 0 &&
                   !rp_dims_clash(rp_size(x, -1), rp_size(weight, 1)),
               "the weight for %s must be [out, in], and is %s", RP_TYPE_OF(x), RP_TYPE_OF(weight));
@@ -75,9 +76,9 @@ rp_tensor *rp_linear(rp_tensor *x, rp_tensor *weight, rp_tensor *bias) {
 /* What the mask adds to the scores. */
 static rp_tensor *bias_of(rp_tensor *mask, rp_tensor *q) {
     if (!mask) {
-        return rp_constant_like(q, 0);
+        return rp_literal_like(q, 0);
     }
-    return mask->dtype == RP_BOOL ? rp_zero_where(mask, rp_constant_like(q, -INFINITY)) : mask;
+    return mask->dtype == RP_BOOL ? rp_zero_where(mask, rp_literal_like(q, -INFINITY)) : mask;
 }
 
 rp_tensor *rp_attention_scaled(rp_tensor *q, rp_tensor *k, rp_tensor *v, rp_tensor *mask,
@@ -85,7 +86,7 @@ rp_tensor *rp_attention_scaled(rp_tensor *q, rp_tensor *k, rp_tensor *v, rp_tens
     RP_OPERANDS(q, k, v, mask ? mask : q);
     RP_FLOATS(q, k, v);
     rp_shape batch = {0};
-    RP_EXPECT(q->capture,
+    RP_EXPECT(rp_capture_of(q),
               q->shape.rank >= 2 && k->shape.rank >= 2 && v->shape.rank >= 2 &&
                   rp_broadcast_shapes(batch_of(q), batch_of(k), &batch) &&
                   rp_broadcast_shapes(batch, batch_of(v), &batch),
@@ -109,6 +110,6 @@ rp_tensor *rp_attention(rp_tensor *q, rp_tensor *k, rp_tensor *v, rp_tensor *mas
         return rp_attention_scaled(q, k, v, mask, causal, width ? 1 / sqrt((double)width) : 1);
     }
     rp_tensor *wide = rp_widen(q);
-    rp_tensor *scaled = rp_mul(wide, rp_rsqrt(rp_dim_value(q->capture, wide->dtype, width)));
+    rp_tensor *scaled = rp_mul(wide, rp_rsqrt(rp_dim_value(rp_capture_of(q), wide->dtype, width)));
     return rp_attention_scaled(rp_cast(scaled, q->dtype), k, v, mask, causal, 1);
 }

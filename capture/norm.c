@@ -77,8 +77,8 @@ static rp_tensor *over_last_axes(const char *function, rp_tensor *x, rp_tensor *
         rp_check_floats(function, RP_TENSORS(x, weight ? weight : x, bias ? bias : x)));
     int count = weight ? weight->shape.rank : bias ? bias->shape.rank : 1;
     if (count < 1 || count > x->shape.rank) {
-        return rp_mistake(x->capture, function, "cannot normalize the last %d axes of %s", count,
-                          RP_TYPE_OF(x));
+        return rp_mistake(rp_capture_of(x), function, "cannot normalize the last %d axes of %s",
+                          count, RP_TYPE_OF(x));
     }
     features of = {function, x, x->shape.rank - count, x->shape.rank};
     normalized norm = normalize(rp_widen(x), rp_axes_between(of.first, of.end), centre, epsilon);
@@ -96,7 +96,7 @@ rp_tensor *rp_rms_norm(rp_tensor *x, rp_tensor *weight, double epsilon) {
 rp_tensor *rp_group_norm(rp_tensor *x, int64_t groups, rp_tensor *weight, rp_tensor *bias,
                          double epsilon) {
     RP_FLOATS(x, weight ? weight : x, bias ? bias : x);
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     RP_EXPECT(capture, x->shape.rank >= 2, "%s has no channel axis", RP_TYPE_OF(x));
     rp_dim channels = x->shape.extents[1];
     RP_EXPECT(capture, groups > 0 && (!rp_dim_is_number(channels) || channels % groups == 0),
@@ -117,11 +117,11 @@ static void move_statistic(features of, rp_tensor *state, rp_tensor *observed, d
 
 static void track(features of, const normalized *norm, rp_tensor *running_mean,
                   rp_tensor *running_var, double momentum) {
-    rp_capture *capture = of.x->capture;
+    rp_capture *capture = rp_capture_of(of.x);
     rp_dim count = rp_shape_count(capture, of.x->shape, norm->mask);
     /* One value has no unbiased variance. Taking a slice of two makes that an error at replay too,
      * where the statistics would otherwise turn into NaN for good. */
-    rp_tensor *one = rp_select(rp_arange(capture, norm->variance->dtype, 0, count, 1), 0, 1);
+    rp_tensor *one = rp_fixed_select(rp_arange(capture, norm->variance->dtype, 0, count, 1), 0, 1);
     rp_tensor *values = rp_dim_value(capture, norm->variance->dtype, count);
     rp_tensor *unbiased = rp_mul(norm->variance, rp_div(values, rp_sub(values, one)));
     move_statistic(of, running_mean, norm->mean, momentum);
@@ -134,7 +134,7 @@ rp_tensor *rp_batch_norm(rp_tensor *x, rp_tensor *running_mean, rp_tensor *runni
     bool tracked = running_mean || running_var || !training;
     RP_FLOATS(x, tracked ? running_mean : x, tracked ? running_var : x, weight ? weight : x,
               bias ? bias : x);
-    RP_EXPECT(x->capture, x->shape.rank >= 2, "%s has no channel axis", RP_TYPE_OF(x));
+    RP_EXPECT(rp_capture_of(x), x->shape.rank >= 2, "%s has no channel axis", RP_TYPE_OF(x));
     features of = {__func__, x, 1, 2};
     if (!training) {
         rp_tensor *centred = rp_widen(x);
@@ -143,12 +143,12 @@ rp_tensor *rp_batch_norm(rp_tensor *x, rp_tensor *running_mean, rp_tensor *runni
         return affine(of, rp_mul(centred, rp_rsqrt(rp_plus(variance, epsilon))), weight, bias);
     }
     unsigned mask = rp_axes_between(0, x->shape.rank) & ~(1U << 1);
-    rp_dim count = rp_shape_count(x->capture, x->shape, mask);
-    RP_EXPECT(x->capture, count != 0 && count != 1,
+    rp_dim count = rp_shape_count(rp_capture_of(x), x->shape, mask);
+    RP_EXPECT(rp_capture_of(x), count != 0 && count != 1,
               "training needs two values in each channel, and the input is %s", RP_TYPE_OF(x));
     normalized norm = normalize(rp_widen(x), mask, true, epsilon);
     if (running_mean && running_var) {
-        RP_EXPECT(x->capture, rp_state_name(running_mean) && rp_state_name(running_var),
+        RP_EXPECT(rp_capture_of(x), rp_state_name(running_mean) && rp_state_name(running_var),
                   "in training, the running statistics must be state");
         track(of, &norm, running_mean, running_var, momentum);
     }

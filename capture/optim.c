@@ -26,14 +26,8 @@ typedef struct step {
 
 /* State that starts at zero and goes with a parameter. */
 static rp_tensor *memory_of(rp_tensor *parameter, const char *what) {
-    char *name = NULL;
-    if (asprintf(&name, "%s.%s", rp_state_name(parameter), what) < 0) {
-        return rp_capture_fail(parameter->capture, "optimizer", rp_out_of_memory());
-    }
-    rp_tensor *state = rp_capture_state_filled(
-        parameter->capture, name, rp_wide_dtype(parameter->dtype), parameter->shape, 0);
-    free(name);
-    return state;
+    return rp_state_companion(parameter, what, false, rp_wide_dtype(parameter->dtype),
+                              parameter->shape);
 }
 
 /* Fails unless parameter `index` can take a step; else gives its gradient, widened. */
@@ -42,12 +36,12 @@ static rp_tensor *checked_gradient(const step *call, size_t index) {
     RP_RETURN_FAILED(rp_check_floats(call->function, &parameter, 1));
     const char *name = rp_state_name(parameter);
     if (!name) {
-        return rp_mistake(parameter->capture, call->function, "parameter %zu, %s, is not state",
-                          index, RP_TYPE_OF(parameter));
+        return rp_mistake(rp_capture_of(parameter), call->function,
+                          "parameter %zu, %s, is not state", index, RP_TYPE_OF(parameter));
     }
     if (rp_state_latest(parameter) != parameter) {
-        return rp_mistake(parameter->capture, call->function, "state \"%s\" has an update already",
-                          name);
+        return rp_mistake(rp_capture_of(parameter), call->function,
+                          "state \"%s\" has an update already", name);
     }
     char role[96];
     snprintf(role, sizeof role, "the gradient of \"%.64s\"", name);
@@ -68,11 +62,11 @@ static rp_tensor *scaled(rp_tensor *x, rp_tensor *factor) {
 
 static rp_tensor *sgd(const step *call, rp_tensor *rate) {
     rp_sgd_options options = RP_SGD_DEFAULTS;
-    RP_CHECK(options, rate->capture, call->options, &options, sizeof options);
-    RP_EXPECT(rate->capture, options.momentum >= 0 && options.weight_decay >= 0,
+    RP_CHECK(options, rp_capture_of(rate), call->options, &options, sizeof options);
+    RP_EXPECT(rp_capture_of(rate), options.momentum >= 0 && options.weight_decay >= 0,
               "the momentum is %g and the weight decay %g; both must be at least 0",
               options.momentum, options.weight_decay);
-    RP_EXPECT(rate->capture, !options.nesterov || options.momentum > 0,
+    RP_EXPECT(rp_capture_of(rate), !options.nesterov || options.momentum > 0,
               "Nesterov's method needs a momentum");
     for (size_t i = 0; i < call->count; i++) {
         rp_tensor *parameter = call->parameters[i];
@@ -93,15 +87,17 @@ static rp_tensor *sgd(const step *call, rp_tensor *rate) {
     return NULL;
 }
 
-/* The number of this step, from 1. It goes up once, however many calls share the state. */
-static rp_tensor *count_step(const char *function, rp_capture *capture, const char *name) {
-    rp_tensor *count = name ? rp_find_state(capture, name) : NULL;
-    if (!count) {
-        count = rp_capture_state_filled(capture, name, RP_I64, RP_SHAPE(), 0);
+/* The number of this step, from 1. In a capture it goes up once, however many calls share the
+ * state. */
+static rp_tensor *count_step(const step *call, const char *name) {
+    rp_tensor *owner = call->count > 0 ? call->parameters[0] : call->learning_rate;
+    if (owner->device && !(call->count > 0 && rp_state_name(owner))) {
+        return rp_ones(rp_capture_of(owner), RP_I64, RP_SHAPE());
     }
-    count = rp_conform(function, count, "the step count", RP_I64, RP_SHAPE());
+    rp_tensor *count = rp_state_companion(owner, name, true, RP_I64, RP_SHAPE());
+    rp_tensor *before = rp_conform(call->function, count, "the step count", RP_I64, RP_SHAPE());
     rp_tensor *latest = rp_state_latest(count);
-    return latest != count ? latest : rp_state_replace(count, rp_plus(count, 1));
+    return latest != count ? latest : rp_state_replace(count, rp_plus(before, 1));
 }
 
 /* With c = 1 - beta^t, Adam's step is rate / c1 * m / (sqrt(v / c2) + epsilon). Multiplied through
@@ -113,10 +109,9 @@ typedef struct adam_factors {
 } adam_factors;
 
 static adam_factors factors_of(const step *call, const rp_adam_options *options, rp_tensor *rate) {
-    rp_tensor *time =
-        rp_cast(count_step(call->function, rate->capture, options->step_name), RP_F64);
-    rp_tensor *first = rp_one_minus(rp_pow(rp_constant_like(time, options->beta1), time));
-    rp_tensor *second = rp_one_minus(rp_pow(rp_constant_like(time, options->beta2), time));
+    rp_tensor *time = rp_cast(count_step(call, options->step_name), RP_F64);
+    rp_tensor *first = rp_one_minus(rp_pow(rp_literal_like(time, options->beta1), time));
+    rp_tensor *second = rp_one_minus(rp_pow(rp_literal_like(time, options->beta2), time));
     second = rp_sqrt(second);
     rate = rp_cast(rate, RP_F64);
     adam_factors factors = {.rate = rp_div(rp_mul(rate, second), first)};
@@ -133,7 +128,7 @@ static rp_tensor *moving_average(rp_tensor *state, rp_tensor *sample, double bet
 }
 
 static rp_tensor *check_adam_options(const step *call, const rp_adam_options *options) {
-    rp_capture *capture = call->learning_rate->capture;
+    rp_capture *capture = rp_capture_of(call->learning_rate);
     if (!(options->beta1 >= 0 && options->beta1 < 1 && options->beta2 >= 0 && options->beta2 < 1)) {
         return rp_mistake(capture, call->function,
                           "the betas are %g and %g, and must lie in [0, 1)", options->beta1,
@@ -150,7 +145,7 @@ static rp_tensor *check_adam_options(const step *call, const rp_adam_options *op
 static rp_tensor *adam(const step *call, rp_tensor *rate) {
     rp_adam_options options = call->method == ADAMW ? (rp_adam_options)RP_ADAMW_DEFAULTS
                                                     : (rp_adam_options)RP_ADAM_DEFAULTS;
-    RP_CHECK(options, rate->capture, call->options, &options, sizeof options);
+    RP_CHECK(options, rp_capture_of(rate), call->options, &options, sizeof options);
     RP_RETURN_FAILED(check_adam_options(call, &options));
     adam_factors factors = factors_of(call, &options, rate);
     for (size_t i = 0; i < call->count; i++) {
@@ -175,7 +170,7 @@ static rp_tensor *apply(step call) {
     RP_RETURN_FAILED(rp_check_list(call.function, rate, call.parameters, call.count));
     RP_RETURN_FAILED(rp_check_list(call.function, rate, call.gradients, call.count));
     if (!rp_dtype_is_float(rate->dtype) || rp_numel(rate) != 1) {
-        return rp_mistake(rate->capture, call.function,
+        return rp_mistake(rp_capture_of(rate), call.function,
                           "the learning rate must be a float of one element, not %s",
                           RP_TYPE_OF(rate));
     }
@@ -190,7 +185,7 @@ static rp_tensor *minimize(rp_tensor *loss, step call) {
     RP_RETURN_FAILED(rp_check_list(call.function, loss, &call.learning_rate, 1));
     rp_tensor **gradients = calloc(call.count + 1, sizeof(rp_tensor *));
     if (!gradients) {
-        return rp_capture_fail(loss->capture, call.function, rp_out_of_memory());
+        return rp_capture_fail(rp_capture_of(loss), call.function, rp_out_of_memory());
     }
     rp_grads(loss, call.parameters, call.count, gradients);
     call.gradients = gradients;
@@ -218,7 +213,7 @@ OPTIMIZER(adamw, ADAMW, rp_adam_options)
 
 rp_tensor *rp_clip_grad_norm(rp_tensor **gradients, size_t count, double max_norm) {
     RP_CHECK(floats, gradients, count);
-    rp_capture *capture = gradients[0]->capture;
+    rp_capture *capture = rp_capture_of(gradients[0]);
     RP_EXPECT(capture, max_norm >= 0, "max_norm is %g, and must be at least 0", max_norm);
     rp_dtype dtype = RP_F32;
     for (size_t i = 0; i < count; i++) {

@@ -10,7 +10,7 @@ typedef struct windows {
 
 rp_tensor *rp_max_pool_backward(rp_tensor *gradient, rp_tensor *winners, rp_shape window) {
     RP_OPERANDS(gradient, winners);
-    rp_tensor *positions = rp_positions(winners->capture, winners->dtype, window, ~0U);
+    rp_tensor *positions = rp_positions(rp_capture_of(winners), winners->dtype, window, ~0U);
     return rp_keep_where(rp_eq(positions, winners), gradient);
 }
 
@@ -30,7 +30,7 @@ static rp_tensor *max_of(windows of) {
     rp_tensor *x = of.elements;
     RP_OPERANDS(x);
     rp_tensor *maximum = rp_reduce_kept(x, RP_OP_MAX, of.mask);
-    rp_dim count = rp_shape_count(x->capture, x->shape, of.mask);
+    rp_dim count = rp_shape_count(rp_capture_of(x), x->shape, of.mask);
     rp_dtype narrow = rp_dim_is_number(count) && count <= UINT8_MAX ? RP_U8 : RP_I64;
     saved_winners saved = {rp_first_winner(x, maximum, of.mask, narrow), x->shape};
     for (int axis = 0; axis < x->shape.rank; axis++) {
@@ -74,7 +74,7 @@ static rp_dim count_windows(rp_capture *capture, const pooling *pool, int i, rp_
 }
 
 static rp_tensor *plan_axes(const char *function, rp_tensor *x, pooling *pool) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     bool numbers = true;
     for (int i = 0; i < pool->window.rank; i++) {
         rp_dim size = pool->window.extents[i];
@@ -102,7 +102,7 @@ static rp_tensor *plan_pooling(const char *function, rp_tensor *x, rp_shape wind
                                const rp_pool_options *given, pooling *out_pool) {
     RP_RETURN_FAILED(rp_check_floats(function, &x, 1));
     RP_RETURN_FAILED(rp_check_space(function, x, window));
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     *out_pool = (pooling){window, .counts.rank = window.rank, .tiles = true};
     rp_pool_options *options = &out_pool->options;
     int rank = window.rank;
@@ -115,7 +115,7 @@ static rp_tensor *plan_pooling(const char *function, rp_tensor *x, rp_shape wind
 
 /* `padding` and `overhang` are the values that windows find beyond `x`. */
 static windows windows_of(rp_tensor *x, const pooling *pool, double padding, double overhang) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     int count = pool->window.rank;
     if (x->shape.rank + count > RP_MAX_RANK) {
         x = rp_flatten(x, 0, -count - 1);
@@ -132,12 +132,12 @@ static windows windows_of(rp_tensor *x, const pooling *pool, double padding, dou
         rp_dim places = pool->counts.extents[i];
         x = rp_pad(x, axis, 0, overhang_of(capture, pool, i), overhang);
         if (pool->tiles) {
-            x = rp_narrow(x, axis, 0, rp_dim_mul(capture, places, size));
+            x = rp_fixed_narrow(x, axis, 0, rp_dim_mul(capture, places, size));
             x = rp_reshape(x, rp_shape_splice(x->shape, axis, 1, RP_SHAPE(places, size)));
         } else {
             x = rp_record(RP_OP_WINDOW, &x, 1,
                           RP_ATTRIBUTES(axis, stride_of(pool, i), pool->options.dilation[i], size));
-            x = rp_narrow(x, axis, 0, places);
+            x = rp_fixed_narrow(x, axis, 0, places);
         }
         mask |= 1U << (pool->tiles ? axis + 1 : first + count + i);
     }
@@ -157,7 +157,7 @@ rp_tensor *rp_max_pool(rp_tensor *x, rp_shape window, const rp_pool_options *opt
 
 /* How many elements each average is over. */
 static rp_tensor *divisors_of(rp_tensor *x, const pooling *pool) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     if (!pool->options.ceil_mode && !pool->options.exclude_padding) {
         return rp_dim_value(capture, x->dtype, rp_shape_count(capture, pool->window, ~0U));
     }
@@ -178,7 +178,7 @@ rp_tensor *rp_avg_pool(rp_tensor *x, rp_shape window, const rp_pool_options *opt
 /* Window i of `count` covers floor(i n / count) up to ceil((i + 1) n / count). All are gathered at
  * the length of the longest, the shorter ones repeating their last element. */
 static rp_tensor *adapt_axis(rp_tensor *x, int axis, rp_dim count, bool average) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     rp_dim extent = rp_size(x, axis);
     rp_tensor *numerator = rp_dim_value(capture, RP_I64, extent);
     rp_tensor *denominator = rp_dim_value(capture, RP_I64, count);

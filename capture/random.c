@@ -14,7 +14,7 @@ rp_tensor *rp_random_bits(rp_capture *capture, rp_shape shape) {
 static rp_tensor *random_u64(rp_capture *capture, rp_shape shape) {
     rp_tensor *high = rp_cast(rp_random_bits(capture, shape), RP_U64);
     rp_tensor *low = rp_cast(rp_random_bits(capture, shape), RP_U64);
-    return rp_bitwise_or(rp_bitwise_left_shift(high, rp_constant_like(high, 32)), low);
+    return rp_bitwise_or(rp_bitwise_left_shift(high, rp_literal_like(high, 32)), low);
 }
 
 static rp_tensor *check_float(const char *function, rp_capture *capture, rp_dtype dtype) {
@@ -31,7 +31,7 @@ rp_tensor *rp_rand(rp_capture *capture, rp_dtype dtype, rp_shape shape) {
     int precision = precisions[dtype];
     int width = precision > 32 ? 64 : 32;
     rp_tensor *bits = width == 64 ? random_u64(capture, shape) : rp_random_bits(capture, shape);
-    bits = rp_bitwise_right_shift(bits, rp_constant_like(bits, width - precision));
+    bits = rp_bitwise_right_shift(bits, rp_literal_like(bits, width - precision));
     return rp_cast(rp_times(rp_cast(bits, rp_wide_dtype(dtype)), ldexp(1, -precision)), dtype);
 }
 
@@ -68,18 +68,19 @@ rp_tensor *rp_randint(rp_capture *capture, rp_dtype dtype, rp_shape shape, int64
 rp_tensor *rp_bernoulli(rp_tensor *probabilities) {
     RP_FLOATS(probabilities);
     rp_tensor *wide = rp_widen(probabilities);
-    rp_tensor *uniform = rp_rand(wide->capture, wide->dtype, wide->shape);
+    rp_tensor *uniform = rp_rand(rp_capture_of(wide), wide->dtype, wide->shape);
     return rp_cast(rp_lt(uniform, wide), probabilities->dtype);
 }
 
 rp_tensor *rp_dropout(rp_tensor *x, double p) {
     RP_FLOATS(x);
-    RP_EXPECT(x->capture, p >= 0 && p <= 1, "the probability is %g, and must lie in [0, 1]", p);
+    RP_EXPECT(rp_capture_of(x), p >= 0 && p <= 1, "the probability is %g, and must lie in [0, 1]",
+              p);
     if (p == 0) {
-        return x;
+        return rp_present(x);
     }
     rp_tensor *wide = rp_widen(x);
-    rp_tensor *bits = rp_random_bits(x->capture, x->shape);
+    rp_tensor *bits = rp_random_bits(rp_capture_of(x), x->shape);
     rp_tensor *dropped = rp_le(bits, rp_constant_like(bits, ceil(p * 0x1p32) - 1));
     rp_tensor *factor = rp_zero_where(dropped, rp_constant_like(wide, p < 1 ? 1 / (1 - p) : 0));
     return rp_cast(rp_mul(wide, factor), x->dtype);

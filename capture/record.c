@@ -1,22 +1,17 @@
 /* Appending primitives to a capture, and failing it. */
-#include "capture/recording.h"
+#include "capture/scope.h"
 
-#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    MAX_OPERANDS = 8,
+    FEW_OPERANDS = 8,
     BAD_RANK = RP_MAX_ATTRIBUTES + 1, /* as a count of attributes */
 };
 
-static bool has_failed(const rp_capture *capture) {
-    return capture->mistake.status || !capture->ir;
-}
-
 rp_tensor *rp_capture_fail(rp_capture *capture, const char *function, rp_status status) {
-    if (has_failed(capture)) {
+    if (rp_capture_has_failed(capture)) {
         rp_status_free(status);
         return &capture->failed;
     }
@@ -45,19 +40,19 @@ rp_tensor *rp_mistake(rp_capture *capture, const char *function, const char *for
 
 bool rp_capture_try(rp_capture *capture, const char *function, rp_status (*body)(void *),
                     void *context) {
-    if (!capture || has_failed(capture)) {
+    if (!capture || rp_capture_has_failed(capture)) {
         return false;
     }
     rp_status status = rp_arena_guard(&capture->arena, body, context);
     if (status) {
         rp_capture_fail(capture, function, status);
     }
-    return !has_failed(capture);
+    return !rp_capture_has_failed(capture);
 }
 
 bool rp_capture_try_statement(rp_capture *capture, const char *function, rp_status (*body)(void *),
                               void *context) {
-    if (!capture || has_failed(capture)) {
+    if (!capture || rp_capture_has_failed(capture)) {
         return false;
     }
     bool succeeded = rp_capture_try(capture, function, body, context);
@@ -65,31 +60,51 @@ bool rp_capture_try_statement(rp_capture *capture, const char *function, rp_stat
     return succeeded;
 }
 
-/* For a tensor that belongs to no capture. NULL if it is failed. */
+/* For a tensor on which no op can be recorded. NULL if it is failed. */
 static const char *problem_with(const rp_tensor *x) {
     if (!x) {
         return "a tensor is NULL";
     }
-    return x->device ? "a tensor is on a device; declare an input or state, and bind it to that"
+    return x->device ? "an op on a device's tensor needs a scope; begin one with rp_scope_begin"
                      : NULL;
+}
+
+static const char *objection_to(const rp_capture *capture, const rp_tensor *x) {
+    if (!x->device) {
+        return "a tensor belongs to another capture";
+    }
+    if (!capture->device) {
+        return "a tensor is on a device; declare an input or state, and bind it to that";
+    }
+    if (x->device != capture->device) {
+        return "a tensor is on another device; move it with rp_tensor_to";
+    }
+    return rp_is_handle(x) || rp_scope_is_open(x->capture)
+               ? NULL
+               : "a tensor is a temporary of another thread; that thread can share it with rp_keep";
 }
 
 rp_status rp_capture_admit(const rp_capture *capture, const rp_tensor *x) {
     if (x && x->capture == capture) {
         return RP_OK;
     }
-    if (x && x->capture) {
-        return rp_fail(RP_INVALID_ARGUMENT, "a tensor belongs to another capture");
+    if (x && !x->capture && !x->device) {
+        return rp_stray_status();
     }
-    const char *problem = problem_with(x);
-    return problem ? rp_fail(RP_INVALID_ARGUMENT, "%s", problem) : rp_stray_status();
+    const char *problem = x ? objection_to(capture, x) : problem_with(x);
+    return problem ? rp_fail(RP_INVALID_ARGUMENT, "%s", problem) : RP_OK;
+}
+
+rp_status rp_capture_resolve(rp_capture *capture, rp_tensor *x, rp_value *out_value) {
+    *out_value = x->value;
+    return x->capture == capture ? RP_OK : rp_scope_import(rp_scope_of(capture), x, out_value);
 }
 
 rp_tensor *rp_check_capture(const char *function, rp_capture *capture) {
     if (!capture) {
         return rp_stray_mistake(function, "the capture is NULL");
     }
-    return has_failed(capture) ? &capture->failed : NULL;
+    return rp_capture_has_failed(capture) ? &capture->failed : NULL;
 }
 
 static rp_tensor *admit_all(const char *function, rp_capture *capture, rp_tensor *const *tensors,
@@ -108,10 +123,14 @@ rp_tensor *rp_check_operands(const char *function, rp_tensor *const *operands, s
     if (!operands || count == 0) {
         return rp_stray_mistake(function, "the list of tensors is NULL or empty");
     }
-    for (size_t i = 0; i < count; i++) {
-        if (operands[i] && operands[i]->capture) {
-            return admit_all(function, operands[i]->capture, operands, count);
-        }
+    /* An explicit capture must hear of a mistake, even while a scope is open. */
+    rp_capture *capture = NULL;
+    for (size_t i = 0; i < count && (!capture || capture->device); i++) {
+        bool decides = operands[i] && (!capture || (operands[i]->capture && !operands[i]->device));
+        capture = decides ? rp_capture_of(operands[i]) : capture;
+    }
+    if (capture) {
+        return admit_all(function, capture, operands, count);
     }
     const char *problem = problem_with(operands[0]);
     return problem ? rp_stray_mistake(function, problem) : operands[0];
@@ -123,9 +142,9 @@ rp_tensor *rp_check_list(const char *function, rp_tensor *known, rp_tensor *cons
     rp_tensor *first = list && count ? list[0] : known;
     RP_RETURN_FAILED(rp_check_operands(function, RP_TENSORS(known, first)));
     if (!list && count) {
-        return rp_mistake(known->capture, function, "a list of tensors is NULL");
+        return rp_mistake(rp_capture_of(known), function, "a list of tensors is NULL");
     }
-    return admit_all(function, known->capture, list, count);
+    return admit_all(function, rp_capture_of(known), list, count);
 }
 
 rp_attributes rp_with_shape(rp_attributes leading, rp_shape shape) {
@@ -143,6 +162,7 @@ static rp_tensor *tensor_of(rp_capture *capture, rp_value value) {
     const rp_type *type = rp_ir_type(capture->ir, value);
     rp_tensor *tensor = RP_NEW(&capture->arena, rp_tensor, 1);
     tensor->capture = capture;
+    tensor->device = capture->device;
     tensor->value = value;
     tensor->dtype = type->dtype;
     tensor->shape.rank = type->rank;
@@ -171,42 +191,88 @@ rp_status rp_capture_append(rp_capture *capture, rp_node node, const rp_attribut
     rp_value value = RP_NONE;
     RP_TRY(rp_ir_add(capture->ir, &node, &value));
     *out_tensor = tensor_of(capture, value);
-    RP_PUSH(&capture->arena, &capture->values, {.tensor = *out_tensor});
+    bool differentiable = node.op == RP_OP_INPUT;
+    for (uint32_t i = 0; i < node.operand_count; i++) {
+        rp_recorded *operand = &capture->values.items[node.operands[i]];
+        operand->used = true;
+        differentiable |= operand->differentiable && node.op != RP_OP_COPY;
+    }
+    RP_PUSH(&capture->arena, &capture->values,
+            {.tensor = *out_tensor,
+             .differentiable = differentiable && rp_dtype_is_float((*out_tensor)->dtype)});
     return RP_OK;
 }
 
 typedef struct request {
     rp_capture *capture;
-    rp_node node;
+    rp_op op;
+    rp_tensor *const *operands;
+    uint32_t count;
     const rp_attributes *attributes;
     rp_tensor *result;
 } request;
 
 static rp_status append(void *context) {
     request *call = context;
-    return rp_capture_append(call->capture, call->node, call->attributes, &call->result);
+    rp_value few[FEW_OPERANDS];
+    rp_value *values =
+        call->count <= FEW_OPERANDS ? few : RP_NEW(&call->capture->arena, rp_value, call->count);
+    for (uint32_t i = 0; i < call->count; i++) {
+        RP_TRY(rp_capture_resolve(call->capture, call->operands[i], &values[i]));
+    }
+    rp_node node = {.op = call->op, .operands = values, .operand_count = call->count};
+    return rp_capture_append(call->capture, node, call->attributes, &call->result);
 }
 
-static rp_tensor *record_node(rp_capture *capture, rp_node node, const rp_attributes *attributes) {
-    request call = {capture, node, attributes, &capture->failed};
-    bool appended = rp_capture_try(capture, rp_op_describe(node.op)->name, append, &call);
-    return appended ? call.result : &capture->failed;
+static rp_tensor *record_node(request *call) {
+    rp_capture *capture = call->capture;
+    if (capture->device) {
+        rp_scope_pace(rp_scope_of(capture), call->op);
+    }
+    return rp_capture_try(capture, rp_op_describe(call->op)->name, append, call) ? call->result
+                                                                                 : &capture->failed;
 }
 
 rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count, rp_attributes attributes) {
     RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, operands, count));
-    assert(count <= MAX_OPERANDS);
-    rp_value values[MAX_OPERANDS];
-    for (size_t i = 0; i < count; i++) {
-        values[i] = operands[i]->value;
-    }
-    rp_node node = {.op = op, .operands = values, .operand_count = (uint32_t)count};
-    return record_node(operands[0]->capture, node, &attributes);
+    return record_node(
+        &(request){rp_capture_of(operands[0]), op, operands, (uint32_t)count, &attributes, NULL});
 }
 
 rp_tensor *rp_record_source(rp_capture *capture, rp_op op, rp_attributes attributes) {
     RP_RETURN_FAILED(rp_check_capture(rp_op_describe(op)->name, capture));
-    return record_node(capture, (rp_node){.op = op}, &attributes);
+    if (capture->device && !rp_scope_is_open(capture)) {
+        return rp_stray_mistake(rp_op_describe(op)->name, "the scope is not open on this thread");
+    }
+    return record_node(&(request){capture, op, NULL, 0, &attributes, NULL});
+}
+
+static rp_status resolve(void *context) {
+    request *call = context;
+    rp_value value = RP_NONE;
+    RP_TRY(rp_capture_resolve(call->capture, call->result, &value));
+    call->result = call->capture->values.items[value].tensor;
+    return RP_OK;
+}
+
+rp_tensor *rp_present(rp_tensor *x) {
+    if (x && x->capture && x->capture == rp_capture_of(x)) {
+        return rp_capture_has_failed(x->capture) ? &x->capture->failed : x;
+    }
+    RP_RETURN_FAILED(rp_check_operands("operand", &x, 1));
+    request call = {.capture = rp_capture_of(x), .result = x};
+    return rp_capture_try(call.capture, "operand", resolve, &call) ? call.result
+                                                                   : &call.capture->failed;
+}
+
+rp_tensor *rp_varying(rp_tensor *x) {
+    if (x->device) {
+        const rp_node *node = rp_ir_node(x->capture->ir, x->value);
+        /* Only an empty slice can start below 0, where no range can. */
+        x->capture->values.items[x->value].varies =
+            node->op == RP_OP_CONSTANT || node->attributes[RP_SLICE_START] >= 0;
+    }
+    return x;
 }
 
 int64_t rp_next_draw(const rp_capture *capture) {

@@ -35,14 +35,26 @@ rp_attributes rp_with_shape(rp_attributes leading, rp_shape shape);
 rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count, rp_attributes attributes);
 rp_tensor *rp_record_source(rp_capture *capture, rp_op op, rp_attributes attributes);
 
+/* `x` as a value of the recording. An op gives this in place of an operand that it leaves
+ * unchanged, since a tensor on a device may be assigned to later. */
+rp_tensor *rp_present(rp_tensor *x);
+
+/* Makes the constant, or the start of the slice or overwrite, that has just given `x` a slot of a
+ * stream's graph. Returns `x`. */
+rp_tensor *rp_varying(rp_tensor *x);
+
 /* The number that the next random op takes. */
 int64_t rp_next_draw(const rp_capture *capture);
 
-/* The name of a state; NULL for any other tensor. */
+/* State is what a capture declares as such, or in a stream any tensor on the device. */
+
+/* The name of a state, for messages; NULL for any other tensor. */
 const char *rp_state_name(const rp_tensor *x);
-/* The state of that name, or NULL. */
-rp_tensor *rp_find_state(const rp_capture *capture, const char *name);
-/* A state's update if it has one, else the state. */
+/* The state, at first all zeros, that is called `name` among those that go with `owner`. With
+ * `shared`, all owners in a capture have the same one. */
+rp_tensor *rp_state_companion(rp_tensor *owner, const char *name, bool shared, rp_dtype dtype,
+                              rp_shape shape);
+/* The update of a capture's state if it has one, else the state. */
 rp_tensor *rp_state_latest(rp_tensor *state);
 /* Sets the update of a state, in place of any that it has. Returns `value`. */
 rp_tensor *rp_state_replace(rp_tensor *state, rp_tensor *value);

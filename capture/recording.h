@@ -1,4 +1,4 @@
-/* How an explicit capture is kept. For the files that implement record.h and rp_grad. */
+/* How a capture is kept. For the files that implement record.h and rp_grad. */
 #ifndef RP_CAPTURE_RECORDING_H
 #define RP_CAPTURE_RECORDING_H
 
@@ -9,7 +9,27 @@ typedef struct rp_recorded {
     rp_tensor *tensor;
     const struct rp_custom *custom; /* its hand-written gradient, if it has one */
     struct rp_backward_pass *pass;  /* if it has been a loss */
+
+    /* In a scope. */
+    struct rp_loan *loan; /* its content on the device, if it has any */
+    bool varies;          /* see rp_varying */
+    bool used;            /* by an op */
+    bool differentiable;  /* with respect to an input */
+    bool severed; /* an input that was computed in another scope, out of a gradient's reach */
+    bool stored;
+    bool computed;     /* by the cut below, and not given to it */
+    uint32_t cut;      /* the latest that it was part of */
+    uint32_t position; /* in that */
 } rp_recorded;
+
+/* A capture's labels. They outlast a restart, so that a loop adds none. */
+typedef struct rp_labels {
+    rp_arena arena;
+    RP_VECTOR(rp_label) list;
+    RP_VECTOR(uint64_t) hashes; /* of their content */
+    rp_interner numbers;        /* by hash */
+    uint32_t recent[256];       /* numbers, by a cheaper hash */
+} rp_labels;
 
 typedef struct rp_first_mistake {
     rp_status status; /* what is wrong, without where */
@@ -29,13 +49,27 @@ struct rp_capture {
     rp_tensor failed;
     rp_first_mistake mistake;
 
-    uint32_t label;      /* that new nodes take: the open scope's, or a gradient's */
-    rp_indices outer;    /* the labels that rp_capture_leave goes back to */
-    uint32_t unlocated;  /* the first node that rp_located has not seen */
-    rp_interner labels;  /* to their index in the graph */
-    rp_interner strings; /* to their index in `texts` */
-    RP_VECTOR(const char *) texts;
+    uint32_t label;     /* that new nodes take: the open scope's, or a gradient's */
+    rp_indices outer;   /* the labels that rp_capture_leave goes back to */
+    uint32_t unlocated; /* the first node that rp_located has not seen */
+    bool is_located;    /* rp_located has been called */
+    rp_labels labels;
+
+    rp_device *device; /* of a scope (scope.h); NULL for an explicit capture */
+    bool has_severed;
 };
+
+/* Makes a capture that is all zero, or has been used, an empty one. False without memory. */
+bool rp_capture_restart(rp_capture *capture);
+/* Frees all that it holds. */
+void rp_capture_clear(rp_capture *capture);
+
+static inline bool rp_capture_has_failed(const rp_capture *capture) {
+    return capture->mistake.status || !capture->ir;
+}
+
+/* The first mistake of a failed capture, with its place. */
+RP_MUST_USE rp_status rp_capture_status(const rp_capture *capture);
 
 /* Runs `body` under the arena's guard and makes its error the capture's. False if that fails, and
  * if the capture is NULL or failed already. The second is for functions that give no tensor. */
@@ -52,7 +86,9 @@ RP_MUST_USE rp_status rp_capture_admit(const rp_capture *capture, const rp_tenso
 rp_tensor *rp_stray_mistake(const char *function, const char *problem);
 rp_status rp_stray_status(void);
 
-/* These two run under the guard. */
+/* These run under the guard. */
+/* The value of `x`, which rp_capture_admit has accepted. */
+RP_MUST_USE rp_status rp_capture_resolve(rp_capture *capture, rp_tensor *x, rp_value *out_value);
 uint32_t rp_capture_label(rp_capture *capture, rp_label label);
 RP_MUST_USE rp_status rp_capture_append(rp_capture *capture, rp_node node,
                                         const rp_attributes *attributes, rp_tensor **out_tensor);

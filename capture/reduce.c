@@ -2,11 +2,12 @@
 #include "capture/compose.h"
 
 rp_tensor *rp_reduce_kept(rp_tensor *x, rp_op combiner, unsigned mask) {
-    return mask ? rp_record(RP_OP_REDUCE, &x, 1, RP_ATTRIBUTES(combiner, mask)) : x;
+    return mask ? rp_record(RP_OP_REDUCE, &x, 1, RP_ATTRIBUTES(combiner, mask)) : rp_present(x);
 }
 
 static rp_tensor *count_of(rp_tensor *x, unsigned mask) {
-    return rp_dim_value(x->capture, x->dtype, rp_shape_count(x->capture, x->shape, mask));
+    return rp_dim_value(rp_capture_of(x), x->dtype,
+                        rp_shape_count(rp_capture_of(x), x->shape, mask));
 }
 
 rp_tensor *rp_mean_kept(rp_tensor *x, unsigned mask) {
@@ -73,8 +74,8 @@ rp_tensor *rp_logsumexp(rp_tensor *x, rp_axes axes, bool keep) {
     RP_FLOATS(x);
     RP_CHECK(axes, x, axes, &mask);
     rp_tensor *wide = rp_widen(x);
-    rp_tensor *shift = rp_constant_like(wide, 0);
-    if (rp_shape_count(x->capture, x->shape, mask) != 0) {
+    rp_tensor *shift = rp_literal_like(wide, 0);
+    if (rp_shape_count(rp_capture_of(x), x->shape, mask) != 0) {
         rp_tensor *maximum = rp_detach(rp_reduce_kept(wide, RP_OP_MAX, mask));
         shift = rp_zero_where(rp_isinf(maximum), maximum);
     }
@@ -104,8 +105,9 @@ rp_tensor *rp_is_winner(rp_tensor *x, rp_tensor *best) {
 rp_tensor *rp_first_winner(rp_tensor *x, rp_tensor *best, unsigned mask, rp_dtype dtype) {
     RP_OPERANDS(x, best);
     rp_tensor *wins = rp_is_winner(x, best);
-    rp_tensor *positions = rp_positions(x->capture, dtype, x->shape, mask);
-    rp_tensor *none = rp_dim_value(x->capture, dtype, rp_shape_count(x->capture, x->shape, mask));
+    rp_tensor *positions = rp_positions(rp_capture_of(x), dtype, x->shape, mask);
+    rp_tensor *none =
+        rp_dim_value(rp_capture_of(x), dtype, rp_shape_count(rp_capture_of(x), x->shape, mask));
     return rp_reduce_kept(rp_where(wins, positions, none), RP_OP_MIN, mask);
 }
 

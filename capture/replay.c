@@ -135,15 +135,17 @@ void rp_replay_attach(rp_replay *replay, rp_replay_slot *slot, rp_tensor *tensor
 }
 
 static rp_status check_bindable(const rp_replay *replay, const rp_replay_slot *slot,
-                                const rp_tensor *tensor, rp_tensor_type *out_type) {
-    RP_TRY(rp_replay_blame(slot, rp_tensor_require_device(tensor)));
+                                rp_tensor *tensor, rp_tensor_type *out_type) {
+    RP_TRY(rp_replay_blame(slot, rp_tensor_require_handle(tensor)));
     if (tensor->device != replay->device) {
         return rp_replay_blame(slot,
                                rp_fail(RP_INVALID_ARGUMENT,
                                        "the tensor is on another device (%s) than the replay (%s)",
                                        tensor->device->name, replay->device->name));
     }
-    *out_type = rp_tensor_get_type(tensor);
+    rp_content content;
+    RP_TRY(rp_replay_blame(slot, rp_tensor_content(tensor, &content)));
+    *out_type = content.type;
     return rp_replay_check_type(replay, slot, out_type->dtype, &out_type->shape);
 }
 

@@ -1,6 +1,9 @@
 /* Submitting a replay's runs, and getting at their results. */
 #include "capture/replay.h"
 
+#include "capture/handle.h"
+#include "capture/streams.h"
+
 static rp_status submit(rp_replay *replay, uint64_t count) {
     for (size_t index = 0; index < replay->change_count; index++) {
         const rp_replay_slot *slot = replay->changes[index];
@@ -21,6 +24,15 @@ static rp_status submit(rp_replay *replay, uint64_t count) {
     return RP_OK;
 }
 
+static void recall_updated_state(const rp_replay *replay) {
+    for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_STATE); index++) {
+        const rp_replay_slot *slot = &replay->slots[RP_SLOT_STATE][index];
+        if (slot->declared->update != RP_NONE) {
+            rp_handle_recall_loans(rp_handle_of(slot->tensor));
+        }
+    }
+}
+
 static void type_outputs(rp_replay *replay) {
     for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_OUTPUT); index++) {
         rp_replay_slot *slot = &replay->slots[RP_SLOT_OUTPUT][index];
@@ -32,11 +44,16 @@ static void type_outputs(rp_replay *replay) {
 
 rp_status rp_replay_repeat(rp_replay *replay, uint64_t count) {
     RP_REQUIRE(replay);
+    RP_TRY(rp_device_submit(replay->device));
     RP_TRY(rp_replay_check(replay));
     if (count == 0) {
         return RP_OK;
     }
-    RP_TRY(submit(replay, count));
+    rp_streams_lock(replay->device);
+    recall_updated_state(replay);
+    rp_status status = submit(replay, count);
+    rp_streams_unlock(replay->device);
+    RP_TRY(status);
     if (!replay->outputs_typed) {
         type_outputs(replay);
     }
@@ -51,7 +68,8 @@ rp_status rp_replay_run(rp_replay *replay) {
 /* Makes sure that the slot's value is the id of a tensor. */
 static rp_status require_content(rp_replay *replay, rp_replay_slot *slot) {
     if (slot->kind != RP_SLOT_OUTPUT) {
-        return rp_replay_require_tensor(replay, slot);
+        RP_TRY(rp_replay_require_tensor(replay, slot));
+        return rp_tensor_submit(slot->tensor);
     }
     return replay->started ? RP_OK
                            : rp_fail(RP_NOT_FOUND, "output \"%s\" has no content before a run",
@@ -94,7 +112,7 @@ rp_status rp_replay_get(rp_replay *replay, const char *name, rp_tensor **out_ten
     rp_tensor_id id = 0;
     rp_tensor_type type = {0};
     RP_TRY(find_content(replay, name, &id, &type));
-    return rp_tensor_alias(replay->device, id, &type, out_tensor);
+    return rp_content_alias((rp_content){replay->device, id, type}, out_tensor);
 }
 
 rp_status rp_replay_read(rp_replay *replay, const char *name, rp_array *out_array) {

@@ -11,18 +11,18 @@ static rp_tensor *ratio(rp_capture *capture, rp_dtype dtype, rp_dim from, rp_dim
 
 /* `indices`, or the last of the axis if that is less. */
 static rp_tensor *inside(rp_tensor *x, int axis, rp_tensor *indices) {
-    rp_dim last = rp_dim_sub(x->capture, rp_size(x, axis), 1);
-    return rp_minimum(indices, rp_dim_value(x->capture, RP_I64, last));
+    rp_dim last = rp_dim_sub(rp_capture_of(x), rp_size(x, axis), 1);
+    return rp_minimum(indices, rp_dim_value(rp_capture_of(x), RP_I64, last));
 }
 
 static rp_tensor *nearest_axis(rp_tensor *x, int axis, rp_dim size) {
-    rp_tensor *targets = rp_arange(x->capture, RP_F32, 0, size, 1);
-    rp_tensor *sources = rp_mul(targets, ratio(x->capture, RP_F32, rp_size(x, axis), size));
+    rp_tensor *targets = rp_arange(rp_capture_of(x), RP_F32, 0, size, 1);
+    rp_tensor *sources = rp_mul(targets, ratio(rp_capture_of(x), RP_F32, rp_size(x, axis), size));
     return rp_index_select(x, axis, inside(x, axis, rp_cast(sources, RP_I64)));
 }
 
 static rp_tensor *linear_sources(rp_tensor *x, int axis, rp_dim size, bool align_corners) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     rp_dim extent = rp_size(x, axis);
     rp_tensor *targets = rp_arange(capture, x->dtype, 0, size, 1);
     if (align_corners) {
@@ -58,7 +58,7 @@ rp_tensor *rp_resize_nearest(rp_tensor *x, rp_shape size) {
             x = nearest_axis(x, first + i, size.extents[i]);
         }
     }
-    return x;
+    return rp_present(x);
 }
 
 rp_tensor *rp_resize_linear(rp_tensor *x, rp_shape size, bool align_corners) {

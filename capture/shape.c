@@ -3,7 +3,7 @@
 
 /* Replaces the one extent of -1, if there is one. */
 static rp_tensor *infer_extent(rp_tensor *x, rp_shape *shape) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     int open = -1;
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->extents[axis] == -1) {
@@ -29,10 +29,10 @@ static rp_tensor *infer_extent(rp_tensor *x, rp_shape *shape) {
 
 rp_tensor *rp_reshape(rp_tensor *x, rp_shape shape) {
     RP_OPERANDS(x);
-    RP_CHECK(shape, x->capture, shape, -1);
+    RP_CHECK(shape, rp_capture_of(x), shape, -1);
     RP_RETURN_FAILED(infer_extent(x, &shape));
     if (rp_shapes_match(x->shape, shape)) {
-        return x;
+        return rp_present(x);
     }
     return rp_record(RP_OP_RESHAPE, &x, 1, rp_with_shape(RP_NO_ATTRIBUTES, shape));
 }
@@ -42,22 +42,22 @@ rp_tensor *rp_flatten(rp_tensor *x, int first, int last) {
     x = x->shape.rank == 0 ? rp_unsqueeze(x, 0) : x;
     RP_CHECK(axis, x, &first);
     RP_CHECK(axis, x, &last);
-    RP_EXPECT(x->capture, first <= last, "axis %d comes after axis %d", first, last);
-    rp_dim merged = rp_shape_count(x->capture, x->shape, rp_axes_between(first, last + 1));
+    RP_EXPECT(rp_capture_of(x), first <= last, "axis %d comes after axis %d", first, last);
+    rp_dim merged = rp_shape_count(rp_capture_of(x), x->shape, rp_axes_between(first, last + 1));
     return rp_reshape(x, rp_shape_splice(x->shape, first, last + 1 - first, RP_SHAPE(merged)));
 }
 
 rp_tensor *rp_squeeze(rp_tensor *x, int axis) {
     RP_CHECK(axis, x, &axis);
-    RP_EXPECT(x->capture, x->shape.extents[axis] == 1, "axis %d of %s does not have the extent 1",
-              axis, RP_TYPE_OF(x));
+    RP_EXPECT(rp_capture_of(x), x->shape.extents[axis] == 1,
+              "axis %d of %s does not have the extent 1", axis, RP_TYPE_OF(x));
     return rp_drop_axes(x, 1U << axis);
 }
 
 rp_tensor *rp_unsqueeze(rp_tensor *x, int axis) {
     RP_OPERANDS(x);
     int rank = x->shape.rank + 1;
-    RP_EXPECT(x->capture, axis >= -rank && axis < rank, "cannot add an axis %d to %s", axis,
+    RP_EXPECT(rp_capture_of(x), axis >= -rank && axis < rank, "cannot add an axis %d to %s", axis,
               RP_TYPE_OF(x));
     return rp_reshape(x, rp_shape_splice(x->shape, axis < 0 ? axis + rank : axis, 0, RP_SHAPE(1)));
 }
@@ -92,15 +92,15 @@ static rp_tensor *with_rank(rp_tensor *x, int rank) {
 rp_tensor *rp_permute(rp_tensor *x, rp_axes order) {
     unsigned mask = 0;
     RP_CHECK(axes, x, order, &mask);
-    RP_EXPECT(x->capture, order.count == x->shape.rank, "the order must list the %d axes of %s",
-              x->shape.rank, RP_TYPE_OF(x));
+    RP_EXPECT(rp_capture_of(x), order.count == x->shape.rank,
+              "the order must list the %d axes of %s", x->shape.rank, RP_TYPE_OF(x));
     rp_attributes axes = {.count = (size_t)order.count};
     bool moves = false;
     for (int i = 0; i < order.count; i++) {
         axes.items[i] = order.items[i] < 0 ? order.items[i] + order.count : order.items[i];
         moves |= axes.items[i] != i;
     }
-    return moves ? rp_record(RP_OP_PERMUTE, &x, 1, axes) : x;
+    return moves ? rp_record(RP_OP_PERMUTE, &x, 1, axes) : rp_present(x);
 }
 
 rp_tensor *rp_transpose(rp_tensor *x, int axis, int other_axis) {
@@ -115,9 +115,9 @@ rp_tensor *rp_transpose(rp_tensor *x, int axis, int other_axis) {
 rp_tensor *rp_expand(rp_tensor *x, rp_shape shape) {
     RP_OPERANDS(x);
     if (rp_shapes_match(x->shape, shape)) {
-        return x;
+        return rp_present(x);
     }
-    RP_CHECK(shape, x->capture, shape, -1);
+    RP_CHECK(shape, rp_capture_of(x), shape, -1);
     int added = shape.rank - x->shape.rank;
     bool fits = added >= 0;
     for (int axis = 0; fits && axis < shape.rank; axis++) {
@@ -126,11 +126,11 @@ rp_tensor *rp_expand(rp_tensor *x, rp_shape shape) {
         *to = *to == -1 && axis >= added ? from : *to;
         fits = *to != -1 && (from == 1 || !rp_dims_clash(from, *to));
     }
-    RP_EXPECT(x->capture, fits, "cannot broadcast %s to %s", RP_TYPE_OF(x),
-              rp_shape_phrase(x->capture, x->dtype, shape).text);
+    RP_EXPECT(rp_capture_of(x), fits, "cannot broadcast %s to %s", RP_TYPE_OF(x),
+              rp_shape_phrase(rp_capture_of(x), x->dtype, shape).text);
     x = with_rank(x, shape.rank);
     if (rp_shapes_match(x->shape, shape)) {
-        return x;
+        return rp_present(x);
     }
     return rp_record(RP_OP_BROADCAST, &x, 1, rp_with_shape(RP_NO_ATTRIBUTES, shape));
 }
@@ -145,8 +145,8 @@ rp_tensor *rp_conform(const char *function, rp_tensor *x, const char *role, rp_d
         fits = !rp_dims_clash(has, wanted) && (has != 1 || wanted == 1);
     }
     if (!fits) {
-        return rp_mistake(x->capture, function, "%s must be %s, not %s", role,
-                          rp_shape_phrase(x->capture, dtype, shape).text, RP_TYPE_OF(x));
+        return rp_mistake(rp_capture_of(x), function, "%s must be %s, not %s", role,
+                          rp_shape_phrase(rp_capture_of(x), dtype, shape).text, RP_TYPE_OF(x));
     }
     return rp_expand(x, shape);
 }
@@ -156,15 +156,15 @@ rp_tensor *rp_flip(rp_tensor *x, rp_axes axes) {
     RP_CHECK(axes, x, axes, &mask);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (rp_has_bit(mask, axis)) {
-            x = rp_slice(x, axis, RP_RANGE(-1, x->shape.extents[axis]), -1);
+            x = rp_fixed_slice(x, axis, RP_RANGE(-1, x->shape.extents[axis]), -1);
         }
     }
-    return x;
+    return rp_present(x);
 }
 
 /* By way of three axes, so that it works at any rank. */
 static rp_tensor *repeat_axis(rp_tensor *x, int axis, rp_dim count) {
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     rp_shape shape = x->shape;
     rp_dim outer = rp_shape_count(capture, shape, rp_axes_between(0, axis));
     rp_dim inner = rp_shape_count(capture, shape, rp_axes_between(axis, shape.rank));
@@ -175,14 +175,14 @@ static rp_tensor *repeat_axis(rp_tensor *x, int axis, rp_dim count) {
 
 rp_tensor *rp_repeat(rp_tensor *x, rp_shape counts) {
     RP_OPERANDS(x);
-    RP_CHECK(shape, x->capture, counts, 0);
-    RP_EXPECT(x->capture, counts.rank >= x->shape.rank, "%s needs at least %d counts, not %d",
+    RP_CHECK(shape, rp_capture_of(x), counts, 0);
+    RP_EXPECT(rp_capture_of(x), counts.rank >= x->shape.rank, "%s needs at least %d counts, not %d",
               RP_TYPE_OF(x), x->shape.rank, counts.rank);
     x = with_rank(x, counts.rank);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         x = counts.extents[axis] == 1 ? x : repeat_axis(x, axis, counts.extents[axis]);
     }
-    return x;
+    return rp_present(x);
 }
 
 rp_tensor *rp_unfold(rp_tensor *x, int axis, rp_dim size, int64_t step) {
@@ -193,7 +193,7 @@ rp_tensor *rp_unfold(rp_tensor *x, int axis, rp_dim size, int64_t step) {
 static rp_tensor *triangle(rp_tensor *x, rp_dim diagonal,
                            rp_tensor *(*keeps)(rp_tensor *, rp_tensor *)) {
     RP_OPERANDS(x);
-    rp_capture *capture = x->capture;
+    rp_capture *capture = rp_capture_of(x);
     RP_EXPECT(capture, x->shape.rank >= 2, "needs two axes, and %s has fewer", RP_TYPE_OF(x));
     rp_shape matrix = rp_shape_part(x->shape, x->shape.rank - 2, x->shape.rank);
     rp_tensor *rows = rp_positions(capture, RP_I64, matrix, 1U << 0);

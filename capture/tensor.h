@@ -1,4 +1,4 @@
-/* The two kinds of rp_tensor. */
+/* The kinds of rp_tensor. */
 #ifndef RP_CAPTURE_TENSOR_H
 #define RP_CAPTURE_TENSOR_H
 
@@ -6,19 +6,30 @@
 
 #include <stdatomic.h>
 
-/* A tensor with neither a capture nor a device is failed. */
+/* With a capture alone it is a value of that capture, and with a device alone a handle (handle.h).
+ * With both it is a temporary of a scope, and with neither it is failed. */
 struct rp_tensor {
     rp_dtype dtype;
+    uint32_t value; /* in its capture, in whose arena it lives; RP_NONE if that has failed */
     rp_shape shape; /* as the user sees it */
-
-    /* A value of a capture, in whose arena it lives. */
     struct rp_capture *capture;
-    uint32_t value; /* RP_NONE once the capture has failed */
-
-    /* A tensor on a device. */
     rp_device *device;
+
+    /* Of a handle. */
     rp_tensor_id id;
     atomic_size_t references;
 };
+
+static inline bool rp_is_handle(const rp_tensor *x) {
+    return x->device && !x->capture;
+}
+
+/* The calling thread's innermost scope on the device, or NULL. */
+struct rp_capture *rp_scope_for(const rp_device *device);
+
+/* Where an op on `x` is recorded. */
+static inline struct rp_capture *rp_capture_of(const rp_tensor *x) {
+    return x->device ? rp_scope_for(x->device) : x->capture;
+}
 
 #endif

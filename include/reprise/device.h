@@ -17,6 +17,7 @@ typedef struct rp_device_options {
     int timeout_ms;     /* how long a server may stay silent before it counts as dead; 10,000 */
     const char *cache;  /* a file, or "off"; default: REPRISE_CACHE, else the XDG cache folder */
     const char *target; /* default "native" */
+    int queue_length;   /* how many primitive ops a scope queues at most; 65,536 */
 } rp_device_options;
 
 /* Opens "cpu", "reference" or "ws://host[:port][/index]". `options` may be NULL. */
@@ -52,6 +53,9 @@ RP_API RP_MUST_USE rp_status rp_tensor_upload(rp_device *device, const rp_array 
                                               rp_tensor **out_tensor);
 /* Gives a device tensor new content, which the replays that it is bound to see from now on. */
 RP_API RP_MUST_USE rp_status rp_tensor_write(rp_tensor *tensor, const rp_array *array);
+/* A second tensor on the same memory, released on its own. A change to one leaves the other alone.
+ */
+RP_API RP_MUST_USE rp_status rp_tensor_alias(rp_tensor *tensor, rp_tensor **out_tensor);
 /* Waits for a device tensor. The caller releases `out_array`. */
 RP_API RP_MUST_USE rp_status rp_tensor_read(rp_tensor *tensor, rp_array *out_array);
 /* Reads a device tensor of one element. */

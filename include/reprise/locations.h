@@ -9,6 +9,7 @@
 #include "reprise/ops.h"
 #include "reprise/optim.h"
 #include "reprise/random.h"
+#include "reprise/stream.h"
 
 #ifndef RP_NO_LOCATIONS
 
@@ -26,6 +27,9 @@
 #define rp_capture_state_filled(...) RP_LOCATED(capture_state_filled, __VA_ARGS__)
 #define rp_grad(...) RP_LOCATED(grad, __VA_ARGS__)
 #define rp_grads(...) RP_LOCATED(grads, __VA_ARGS__)
+
+/* stream.h */
+#define rp_assign(...) RP_LOCATED(assign, __VA_ARGS__)
 
 /* ops/create.h */
 #define rp_constant(...) RP_LOCATED(constant, __VA_ARGS__)

@@ -4,6 +4,9 @@
  * "w.momentum_buffer", "w.exp_avg" and "w.exp_avg_sq", in f32 for an f16 or bf16 parameter. For
  * groups of parameters with different options, call it once for each.
  *
+ * In a stream the parameters are tensors on the device, and what is remembered lives as long as
+ * they do. There, a call's step count goes with its first parameter.
+ *
  * `learning_rate` is a float of one element, usually from rp_capture_scalar. Each optimizer
  * returns it, or a failed tensor; the result may be ignored. */
 #ifndef REPRISE_OPTIM_H
@@ -55,6 +58,12 @@ RP_API rp_tensor *rp_adam_apply(rp_tensor *const *gradients, rp_tensor *const *p
 RP_API rp_tensor *rp_adamw_apply(rp_tensor *const *gradients, rp_tensor *const *parameters,
                                  size_t count, rp_tensor *learning_rate,
                                  const rp_adam_options *options);
+
+/* For checkpoints of a stream: what an optimizer remembers for a parameter on a device, by a name
+ * such as "exp_avg". The caller releases it. If `content` is not NULL, it is written first, and the
+ * state need not exist yet. */
+RP_API RP_MUST_USE rp_status rp_optimizer_state(rp_tensor *parameter, const char *name,
+                                                const rp_array *content, rp_tensor **out_tensor);
 
 /* Replaces the gradients by ones whose joint 2-norm is at most `max_norm`, and returns the norm
  * that they had: f64 if one of them is, else f32. */

@@ -261,6 +261,78 @@ static rp_device *open_device(const char *name) {
     return device;
 }
 
+static void compare_kept(rp_tensor *kept, rp_replay *oracle, const char *name, int64_t size) {
+    rp_array actual = {0};
+    rp_array expected = {0};
+    rp_status status = rp_replay_read(oracle, name, &expected);
+    if (status) {
+        CHECK_FAILS(rp_tensor_read(kept, &actual), rp_status_code(status), "");
+        rp_status_free(status);
+    } else {
+        CHECK_OK(rp_tensor_read(kept, &actual));
+        compare(&actual, &expected, 0, name, size);
+    }
+    rp_tensor_release(kept);
+}
+
+/* With `cuts`, the gradients are asked for after a flush. */
+static void compare_stream(rp_device *device, variant how, rp_replay *oracle, bool cuts) {
+    op_arguments in = {.capture = rp_scope_begin(device), .n = how.size};
+    for (int i = 0; i < count_inputs(how.tested); i++) {
+        rp_array array = input_array(how, i, how.size);
+        CHECK_OK(rp_tensor_upload(device, &array, &in.inputs[i]));
+        rp_array_release(&array);
+    }
+    rp_tensor *y = how.tested->record(in);
+    rp_tensor *gradients[MAX_INPUTS] = {0};
+    if (how.order > 0 && rp_dtype_is_float(rp_tensor_dtype(y))) {
+        rp_tensor *loss = weighted_sum(in.capture, y, 0);
+        CHECK_OK(cuts ? rp_device_flush(device) : RP_OK);
+        for (int i = 0; i < count_inputs(how.tested); i++) {
+            gradients[i] =
+                how.tested->inputs[i].dtype == RP_F32 ? rp_keep(rp_grad(loss, in.inputs[i])) : NULL;
+        }
+    }
+    /* Nothing that has been recorded may follow a later change of an operand. */
+    for (int i = 0; i < count_inputs(how.tested); i++) {
+        rp_assign(in.inputs[i], rp_zeros_like(in.inputs[i]));
+    }
+    y = rp_keep(y);
+    CHECK_OK(rp_scope_end(in.capture));
+    compare_kept(y, oracle, "y", how.size);
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        if (gradients[i]) {
+            compare_kept(gradients[i], oracle, gradient_names[i], how.size);
+        }
+        rp_tensor_release(in.inputs[i]);
+    }
+}
+
+static void check_stream(const op_case *tested) {
+    int64_t usual = example_size(tested);
+    const int64_t sizes[] = {usual, 0, 1, 3 * usual};
+    for (int mode = 0; mode < 3; mode++) {
+        rp_device_options options = {sizeof options, .queue_length = mode == 2 ? 16 : 0};
+        rp_device *device = NULL;
+        CHECK_OK(rp_device_open("reference", &options, &device));
+        for (size_t i = 0; i < (usual ? RP_COUNT_OF(sizes) : 1); i++) {
+            variant how = {tested, RP_F32, sizes[i], !tested->rough};
+            rp_graph *graph = NULL;
+            rp_status_free(capture_variant(how, &graph));
+            if (graph) {
+                rp_replay *oracle = replay_of(device, graph);
+                CHECK_OK(rp_device_seed(device, 1));
+                CHECK_OK(run_at(oracle, how, how.size));
+                CHECK_OK(rp_device_seed(device, 1));
+                compare_stream(device, how, oracle, mode == 1);
+                rp_replay_release(oracle);
+            }
+            cr_assert(graph || sizes[i] < usual);
+        }
+        rp_device_release(device);
+    }
+}
+
 void check_on_reference(const op_case *tested) {
     rp_device *device = open_device("reference");
     int64_t size = example_size(tested);
@@ -277,6 +349,7 @@ void check_on_reference(const op_case *tested) {
         check_dim(device, (variant){tested, RP_F32, size, !tested->rough});
     }
     rp_device_release(device);
+    check_stream(tested);
 }
 
 void check_on_cpu(const op_case *tested) {

@@ -8,8 +8,9 @@
  *
  * On the reference, the result is checked in the example's dtypes and with f32 replaced by each
  * other float; the first and second derivatives against finite differences; and a graph in which n
- * is a dim against graphs in which it is a number. On the cpu, the result and the gradients are
- * compared with the reference at enough sizes to reach a generic plan. */
+ * is a dim against graphs in which it is a number; and a stream, cut in several ways, against
+ * those. On the cpu, the result and the gradients are compared with the reference at enough sizes
+ * to reach a generic plan. */
 #ifndef RP_TESTS_CAPTURE_OP_CASE_H
 #define RP_TESTS_CAPTURE_OP_CASE_H
 

@@ -1,0 +1,42 @@
+/* The part of a scope that one cut submits. */
+#ifndef RP_CAPTURE_SEGMENT_H
+#define RP_CAPTURE_SEGMENT_H
+
+#include "capture/recording.h"
+
+/* What a value of the scope is in the graph. */
+typedef enum rp_part {
+    RP_PART_NODE,
+    RP_PART_RANGED_NODE, /* a slice or an overwrite whose start is a range */
+    RP_PART_SCALAR,
+    RP_PART_INPUT,
+    RP_PART_STATE,
+} rp_part;
+
+typedef struct rp_member {
+    rp_value value;
+    rp_part part;
+    rp_value update; /* of a state */
+} rp_member;
+
+typedef struct rp_segment {
+    rp_capture *capture; /* each member's `position` there is its place here */
+    RP_VECTOR(rp_member) members;
+    rp_indices outputs;
+    uint64_t first_draw;
+    bool
+        donates; /* all its states are operands at their last use, whose memory results take over */
+    RP_VECTOR(uint64_t) bound[RP_SLOT_KINDS]; /* as in rp_binding; not the dims */
+} rp_segment;
+
+/* Equal for segments that differ only in what is bound. Runs under the capture's guard. */
+typedef struct rp_segment_key {
+    uint64_t words[2];
+} rp_segment_key;
+rp_segment_key rp_segment_identify(const rp_segment *segment);
+
+/* The graph that the segment is an instance of, and the values of its dims. Free those. */
+RP_MUST_USE rp_status rp_segment_abstract(const rp_segment *segment, rp_graph **out_graph,
+                                          uint64_t **out_dims);
+
+#endif
