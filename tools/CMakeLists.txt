@@ -11,7 +11,8 @@ add_executable(reprise-cli ${cli_sources})
 set_target_properties(reprise-cli PROPERTIES OUTPUT_NAME reprise)
 target_link_libraries(reprise-cli PRIVATE tools_common)
 
-add_executable(train-fashion examples/train_fashion.c examples/fashion_data.c)
+file(GLOB fashion_sources CONFIGURE_DEPENDS examples/fashion/*.c)
+add_executable(train-fashion ${fashion_sources})
 target_link_libraries(train-fashion PRIVATE tools_common ZLIB::ZLIB)
 
 file(GLOB gpt_sources CONFIGURE_DEPENDS examples/gpt/*.c)

@@ -29,6 +29,7 @@
 #define rp_grads(...) RP_LOCATED(grads, __VA_ARGS__)
 
 /* stream.h */
+#define rp_keep(...) RP_LOCATED(keep, __VA_ARGS__)
 #define rp_assign(...) RP_LOCATED(assign, __VA_ARGS__)
 
 /* ops/create.h */

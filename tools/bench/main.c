@@ -1,6 +1,7 @@
 #include "bench/growth.h"
 #include "bench/lengths.h"
 #include "bench/measure.h"
+#include "bench/stream.h"
 #include "bench/workloads.h"
 #include "common/folder.h"
 #include "common/options.h"
@@ -28,6 +29,7 @@ typedef struct settings {
     int64_t duration_ms;
     int64_t every;
     bool first_step;
+    bool stream;
     bool json;
 } settings;
 
@@ -89,22 +91,24 @@ static rp_status export_case(const workload *chosen, bench *work, const char *fo
     return RP_OK;
 }
 
-/* `step_ms` is 0 after --first-step. */
+/* `step_ms` is 0 after --first-step, and `first_step_ms` after --stream. */
 static rp_status report(const settings *chosen, bench *work, double first_step_ms, double step_ms) {
     uint64_t compiled = 0;
     RP_TRY(rp_device_counter(work->device, RP_COUNTER_KERNELS_COMPILED, &compiled));
     int64_t peak = peak_memory_bytes();
     if (chosen->json) {
-        return print_json(json_pack("{s:s, s:s, s:o*, s:f, s:I, s:I}", "workload", chosen->name,
-                                    "device", chosen->device, "median_step_ms",
-                                    step_ms > 0 ? json_real(step_ms) : NULL, "first_step_ms",
-                                    first_step_ms, "kernels_compiled", (json_int_t)compiled,
-                                    "peak_memory_bytes", (json_int_t)peak));
+        return print_json(json_pack(
+            "{s:s, s:s, s:o*, s:o*, s:I, s:I}", "workload", chosen->name, "device", chosen->device,
+            "median_step_ms", step_ms > 0 ? json_real(step_ms) : NULL, "first_step_ms",
+            first_step_ms > 0 ? json_real(first_step_ms) : NULL, "kernels_compiled",
+            (json_int_t)compiled, "peak_memory_bytes", (json_int_t)peak));
     }
     if (step_ms > 0) {
         printf("median step       %.4g ms\n", step_ms);
     }
-    printf("first step        %.1f ms after the start of main\n", first_step_ms);
+    if (first_step_ms > 0) {
+        printf("first step        %.1f ms after the start of main\n", first_step_ms);
+    }
     printf("kernels compiled  %" PRIu64 "\n", compiled);
     printf("peak memory       %.1f MiB\n", (double)peak / (1 << 20));
     return RP_OK;
@@ -128,6 +132,12 @@ static rp_status run(const settings *chosen, bench *work) {
     RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
     RP_TRY(bind_random_data(chosen->workload, work));
     RP_TRY(chosen->save ? rp_replay_save(work->replay, chosen->save) : RP_OK);
+    if (chosen->stream) {
+        double step_ms = 0;
+        RP_TRY(measure_stream(chosen->workload, work->device, work->replay,
+                              (double)chosen->duration_ms, &step_ms));
+        return report(chosen, work, 0, step_ms);
+    }
     RP_TRY(chosen->export ? export_case(chosen->workload, work, chosen->export)
                           : rp_replay_run(work->replay));
     RP_TRY(rp_device_sync(work->device));
@@ -148,6 +158,8 @@ static settings parse(const char *command, int argc, char **argv) {
         {"--duration", "MS", "how long to measure (1000)", .number = &chosen.duration_ms,
          .least = 1},
         {"--first-step", NULL, "stop after the first step", .flag = &chosen.first_step},
+        {"--stream", NULL, "call the ops in a plain loop instead of replaying a capture",
+         .flag = &chosen.stream},
         {"--export", "DIR", "save weights, inputs and first results as .npy",
          .text = &chosen.export},
         {"--save", "F.rpg", "save the graph, its state and its inputs", .text = &chosen.save},
@@ -167,6 +179,9 @@ static settings parse(const char *command, int argc, char **argv) {
         .operand = &chosen.name,
     };
     parse_options(command, &syntax, argc, argv);
+    if (chosen.stream && (chosen.first_step || chosen.export)) {
+        usage_error(command, "--stream goes with neither --first-step nor --export");
+    }
     if (chosen.threads > INT_MAX) {
         usage_error(command, "--threads is at most %d", INT_MAX);
     }
@@ -179,8 +194,9 @@ static settings parse(const char *command, int argc, char **argv) {
     if (strcmp(chosen.name, "lengths") != 0 && strcmp(chosen.name, "growth") != 0) {
         usage_error(command, "there is no workload \"%s\"", chosen.name);
     }
-    if (chosen.first_step || chosen.export || chosen.save) {
-        usage_error(command, "%s takes none of --first-step, --export and --save", chosen.name);
+    if (chosen.first_step || chosen.export || chosen.save || chosen.stream) {
+        usage_error(command, "%s takes none of --first-step, --stream, --export and --save",
+                    chosen.name);
     }
     return chosen;
 }

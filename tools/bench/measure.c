@@ -12,33 +12,43 @@ enum {
     LEAST_GROUPS = 3
 };
 
-static rp_status time_group(rp_device *device, rp_replay *replay, int64_t steps, double *out_ms) {
+static rp_status time_group(rp_device *device, rp_status (*step)(void *), void *context,
+                            int64_t steps, double *out_ms) {
     double start = now_ms();
-    for (int64_t step = 0; step < steps; step++) {
-        RP_TRY(rp_replay_run(replay));
+    for (int64_t i = 0; i < steps; i++) {
+        RP_TRY(step(context));
     }
     RP_TRY(rp_device_sync(device));
     *out_ms = now_ms() - start;
     return RP_OK;
 }
 
-rp_status measure_step(rp_device *device, rp_replay *replay, double duration_ms,
-                       double *out_step_ms) {
+rp_status measure_calls(rp_device *device, rp_status (*step)(void *), void *context,
+                        double duration_ms, double *out_step_ms) {
     int64_t steps = 1;
     double elapsed = 0;
     double warm_at = now_ms() + duration_ms / 4;
     for (bool too_short = true; too_short || now_ms() < warm_at;) {
-        RP_TRY(time_group(device, replay, steps, &elapsed));
+        RP_TRY(time_group(device, step, context, steps, &elapsed));
         too_short = elapsed < fmin(GROUP_MS, duration_ms / 10);
         steps *= too_short ? 2 : 1;
     }
     samples times = {0};
     for (double end = now_ms() + duration_ms; times.count < LEAST_GROUPS || now_ms() < end;) {
-        RP_TRY(time_group(device, replay, steps, &elapsed));
+        RP_TRY(time_group(device, step, context, steps, &elapsed));
         samples_add(&times, elapsed / (double)steps);
     }
     *out_step_ms = samples_median(&times);
     return RP_OK;
+}
+
+static rp_status run_replay(void *replay) {
+    return rp_replay_run(replay);
+}
+
+rp_status measure_step(rp_device *device, rp_replay *replay, double duration_ms,
+                       double *out_step_ms) {
+    return measure_calls(device, run_replay, replay, duration_ms, out_step_ms);
 }
 
 /* Not getrusage, whose figure may be that of the process that started this one. */

@@ -7,6 +7,8 @@
  * one and waited for in groups; peer.py times the peers in the same way. */
 RP_MUST_USE rp_status measure_step(rp_device *device, rp_replay *replay, double duration_ms,
                                    double *out_step_ms);
+RP_MUST_USE rp_status measure_calls(rp_device *device, rp_status (*step)(void *), void *context,
+                                    double duration_ms, double *out_step_ms);
 
 /* The most memory that this process has held, or 0 if the system does not say. */
 int64_t peak_memory_bytes(void);

@@ -7,15 +7,11 @@
 #include <reprise/reprise.h>
 
 static rp_tensor *input(recording *r, const char *name, rp_shape shape) {
-    return rp_capture_input(r->capture, name, RP_F32, shape);
+    return add_input(r, name, RP_F32, shape);
 }
 
 static rp_tensor *labels(recording *r, const char *name, rp_shape shape) {
-    return rp_capture_input(r->capture, name, RP_I64, shape);
-}
-
-static rp_tensor *rate(recording *r) {
-    return rp_capture_scalar(r->capture, "lr", RP_F32);
+    return add_input(r, name, RP_I64, shape);
 }
 
 static rp_tensor *tiny(recording *r) {
@@ -24,7 +20,7 @@ static rp_tensor *tiny(recording *r) {
     x = rp_tanh(dense(r, x, 32));
     x = dense(r, x, 1);
     rp_tensor *loss = rp_mse_loss(x, input(r, "y", RP_SHAPE(8, 1)));
-    rp_sgd(loss, r->parameters, r->count, rate(r), NULL);
+    rp_sgd(loss, r->parameters, r->count, add_rate(r), NULL);
     return loss;
 }
 
@@ -34,7 +30,7 @@ static rp_tensor *mlp(recording *r) {
     x = rp_relu(dense(r, x, 512));
     x = dense(r, x, 10);
     rp_tensor *loss = rp_cross_entropy(x, labels(r, "y", RP_SHAPE(128)));
-    rp_adam(loss, r->parameters, r->count, rate(r), NULL);
+    rp_adam(loss, r->parameters, r->count, add_rate(r), NULL);
     return loss;
 }
 
@@ -53,7 +49,7 @@ static rp_tensor *cnn(recording *r) {
     rp_tensor *loss = rp_cross_entropy(x, labels(r, "y", RP_SHAPE(64)));
     rp_sgd_options options = RP_SGD_DEFAULTS;
     options.momentum = 0.9;
-    rp_sgd(loss, r->parameters, r->count, rate(r), &options);
+    rp_sgd(loss, r->parameters, r->count, add_rate(r), &options);
     return loss;
 }
 
@@ -63,7 +59,7 @@ static rp_tensor *gpt(recording *r) {
     rp_tensor *logits = gpt_logits(r, size, x, NULL);
     rp_tensor *y = labels(r, "y", RP_SHAPE(GPT_DEFAULT_BATCH, size->context));
     rp_tensor *loss = rp_cross_entropy(logits, rp_flatten(y, 0, 1));
-    rp_adamw(loss, r->parameters, r->count, rate(r), NULL);
+    rp_adamw(loss, r->parameters, r->count, add_rate(r), NULL);
     return loss;
 }
 
@@ -84,7 +80,7 @@ static rp_tensor *lstm(recording *r) {
         hidden = rp_mul(rp_sigmoid(gates[3]), rp_tanh(cell));
     }
     rp_tensor *loss = rp_mse_loss(hidden, input(r, "y", RP_SHAPE(16, 128)));
-    rp_adam(loss, r->parameters, r->count, rate(r), NULL);
+    rp_adam(loss, r->parameters, r->count, add_rate(r), NULL);
     return loss;
 }
 

@@ -19,12 +19,16 @@ static inline double random_fraction(uint64_t *seed) {
     return (random_bits(seed) + 0.5) * 0x1p-32;
 }
 
-/* Writes f32 values, uniform within `bound` of zero, to an input or a state. */
+/* f32 values, uniform within `bound` of zero. The second writes them to an input or a state. */
+RP_MUST_USE rp_status uniform_array(rp_shape shape, double bound, uint64_t *seed,
+                                    rp_array *out_array);
 RP_MUST_USE rp_status write_uniform(rp_replay *replay, const char *name, rp_shape shape,
                                     double bound, uint64_t *seed);
 
-/* Starts each state that has no initial value as PyTorch starts a weight [outputs, inputs..]:
- * uniform within 1 / sqrt(inputs). */
+/* The bound with which PyTorch starts a weight [outputs, inputs..]: 1 / sqrt(inputs). */
+double weight_bound(rp_shape shape);
+
+/* Starts each state that has no initial value as such a weight. */
 RP_MUST_USE rp_status write_random_weights(rp_replay *replay, const rp_graph *graph,
                                            uint64_t *seed);
 

@@ -4,6 +4,7 @@
 #define RP_TOOLS_COMMON_RECORDING_H
 
 #include <reprise/capture.h>
+#include <reprise/replay.h>
 
 enum {
     MAX_PARAMETERS = 1024
@@ -13,7 +14,23 @@ typedef struct recording {
     rp_capture *capture;
     rp_tensor *parameters[MAX_PARAMETERS];
     size_t count;
+
+    /* Where the capture is a scope, nothing is declared: the parameters are there already. */
+    bool streams;
+    rp_tensor *inputs[2]; /* "x" and "y" */
+    double rate;
 } recording;
+
+/* For running a model as a stream, from what a replay of its captured form is bound to. Release the
+ * recording whatever the outcome. */
+RP_MUST_USE rp_status recording_stream_from(rp_replay *captured, double rate,
+                                            recording *out_recording);
+void recording_release_stream(recording *r);
+
+/* `name` is "x" or "y". */
+rp_tensor *add_input(recording *r, const char *name, rp_dtype dtype, rp_shape shape);
+/* The scalar "lr". */
+rp_tensor *add_rate(recording *r);
 
 /* Has no initial value: see write_random_weights. */
 rp_tensor *add_weight(recording *r, rp_shape shape);

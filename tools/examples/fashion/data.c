@@ -1,4 +1,4 @@
-#include "examples/fashion_data.h"
+#include "examples/fashion/data.h"
 
 #include "common/random.h"
 
