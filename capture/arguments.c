@@ -17,11 +17,6 @@ rp_dim rp_shape_count(rp_capture *capture, rp_shape shape, unsigned mask) {
     return count;
 }
 
-bool rp_shapes_match(rp_shape a, rp_shape b) {
-    return a.rank == b.rank && has_valid_rank(a) &&
-           memcmp(a.extents, b.extents, (size_t)a.rank * sizeof(rp_dim)) == 0;
-}
-
 rp_shape rp_shape_splice(rp_shape shape, int first, int count, rp_shape middle) {
     if (!has_valid_rank(shape) || !has_valid_rank(middle) || first < 0 || count < 0 ||
         first + count > shape.rank) {

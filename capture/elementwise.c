@@ -34,6 +34,9 @@ static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count
         return rp_mistake(capture, name, "cannot combine %s with %s; convert one with rp_cast",
                           RP_TYPE_OF(a), RP_TYPE_OF(b));
     }
+    if (rp_shapes_match(a->shape, b->shape) && count == 2) {
+        return rp_record(op, operands, count, RP_NO_ATTRIBUTES);
+    }
     rp_shape shape = operands[0]->shape;
     for (size_t i = 1; i < count; i++) {
         if (!rp_broadcast_shapes(shape, operands[i]->shape, &shape)) {

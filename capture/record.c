@@ -123,6 +123,14 @@ rp_tensor *rp_check_operands(const char *function, rp_tensor *const *operands, s
     if (!operands || count == 0) {
         return rp_stray_mistake(function, "the list of tensors is NULL or empty");
     }
+    size_t alike = 0;
+    while (alike < count && operands[alike] && operands[alike]->capture == operands[0]->capture) {
+        alike++;
+    }
+    if (alike == count && operands[0]->capture &&
+        rp_capture_of(operands[0]) == operands[0]->capture) {
+        return rp_check_capture(function, operands[0]->capture);
+    }
     /* An explicit capture must hear of a mistake, even while a scope is open. */
     rp_capture *capture = NULL;
     for (size_t i = 0; i < count && (!capture || capture->device); i++) {

@@ -130,7 +130,15 @@ rp_dim rp_dim_exact_div(rp_capture *capture, rp_dim a, rp_dim b);
 
 /* The product of the extents on the axes in `mask`. */
 rp_dim rp_shape_count(rp_capture *capture, rp_shape shape, unsigned mask);
-bool rp_shapes_match(rp_shape a, rp_shape b);
+
+static inline bool rp_shapes_match(rp_shape a, rp_shape b) {
+    bool match = a.rank == b.rank && a.rank >= 0 && a.rank <= RP_MAX_RANK;
+    for (int axis = 0; match && axis < a.rank; axis++) {
+        match = a.extents[axis] == b.extents[axis];
+    }
+    return match;
+}
+
 /* `shape`, with `count` axes from `first` on replaced by those of `middle`. What does not fit gives
  * a rank that recording reports. */
 rp_shape rp_shape_splice(rp_shape shape, int first, int count, rp_shape middle);

@@ -35,9 +35,17 @@ rp_status rp_ir_add(rp_ir *ir, const rp_node *node, rp_value *out_value) {
         ir->constraints.count = constraints;
         return status;
     }
-    added.operands = rp_arena_copy(arena, node->operands, node->operand_count, sizeof(rp_value));
-    added.attributes =
-        rp_arena_copy(arena, node->attributes, node->attribute_count, sizeof(int64_t));
+    int64_t *attributes =
+        RP_NEW(arena, int64_t, node->attribute_count + (node->operand_count + 1) / 2);
+    rp_value *operands = (rp_value *)(attributes + node->attribute_count);
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        attributes[i] = node->attributes[i];
+    }
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        operands[i] = node->operands[i];
+    }
+    added.attributes = attributes;
+    added.operands = operands;
     added.slot = RP_NONE;
     if (rp_op_describe(node->op)->op_class == RP_OP_CLASS_SLOT) {
         added.slot = add_slot(ir, rp_op_slot_kind(node->op), ir->nodes.count);

@@ -169,13 +169,29 @@ typedef struct rp_op_info {
     uint32_t arity;
     unsigned dtypes;
     const char *attributes;
+    uint32_t letters; /* in that */
 } rp_op_info;
 
-/* NULL for a number that is no op. */
-const rp_op_info *rp_op_describe(int64_t op);
+extern const rp_op_info rp_op_table[RP_OP_END];
 
-bool rp_op_takes_attributes(rp_op op, uint32_t count);
-bool rp_op_attribute_is_extent(rp_op op, uint32_t index);
+/* NULL for a number that is no op. */
+static inline const rp_op_info *rp_op_describe(int64_t op) {
+    return op > 0 && op < RP_OP_END && rp_op_table[op].name ? &rp_op_table[op] : NULL;
+}
+
+static inline bool rp_op_takes_attributes(rp_op op, uint32_t count) {
+    uint32_t letters = rp_op_table[op].letters;
+    bool ends_in_list = letters > 0 && rp_op_table[op].attributes[letters - 1] < 'a';
+    return ends_in_list ? count + 1 >= letters && count < letters + RP_MAX_RANK : count == letters;
+}
+
+static inline bool rp_op_attribute_is_extent(rp_op op, uint32_t index) {
+    const rp_op_info *info = &rp_op_table[op];
+    if (index < info->letters) {
+        return info->attributes[index] == 'e' || info->attributes[index] == 'E';
+    }
+    return info->letters > 0 && info->attributes[info->letters - 1] == 'E';
+}
 
 /* An op with effects runs once in every replay, whether or not anything uses it, and such ops run
  * in the order of the graph. All others are pure. */

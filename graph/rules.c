@@ -25,15 +25,18 @@ typedef struct verifier {
     rp_problem *problem;
 } verifier;
 
-static RP_PRINTF(3) bool require(verifier *v, bool holds, const char *format, ...) {
-    if (!holds && !v->problem->text[0]) {
+__attribute__((cold)) static RP_PRINTF(2) bool refuse(verifier *v, const char *format, ...) {
+    if (!v->problem->text[0]) {
         va_list values;
         va_start(values, format);
         vsnprintf(v->problem->text, sizeof v->problem->text, format, values);
         va_end(values);
     }
-    return holds;
+    return false;
 }
+
+/* A macro, so that the message's arguments cost nothing while all is well. */
+#define require(v, holds, ...) ({ (holds) || refuse(v, __VA_ARGS__); })
 
 static void constrain(verifier *v, rp_constraint constraint) {
     rp_extent left = constraint.left;
@@ -56,7 +59,9 @@ static void constrain(verifier *v, rp_constraint constraint) {
 
 /* Returns the one of the two that says more. */
 static rp_extent equal(verifier *v, rp_extent a, rp_extent b) {
-    constrain(v, (rp_constraint){.equal = true, .left = a, .right = b, .unless_zero = 1});
+    if (a != b || a == RP_EXTENT_INVALID) {
+        constrain(v, (rp_constraint){.equal = true, .left = a, .right = b, .unless_zero = 1});
+    }
     return rp_extent_is_constant(b) ? b : a;
 }
 

@@ -28,7 +28,8 @@ PEERS = {
 START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
-PARTS = ["steps", "start-up", "lengths", "growth"]
+PARTS = ["steps", "start-up", "lengths", "growth", "recording"]
+STREAMED = ["mlp", "gpt"]
 
 Results = dict[str, Any]
 
@@ -64,14 +65,16 @@ class Comparison:
                 note(f"{workload}: starting {name}")
                 peers[name] = stack.enter_context(self.peer(name, workload, self.caches))
                 peers[name].ask("check")
-            rounds: dict[str, list[float]] = {name: [] for name in ["reprise", *peers]}
+            forms = ["reprise", "as a stream"] if workload in STREAMED else ["reprise"]
+            rounds: dict[str, list[float]] = {name: [] for name in [*forms, *peers]}
             for number in range(self.options.rounds):
                 note(f"{workload}: round {number + 1}")
                 for name in reversed(rounds) if number % 2 else rounds:
                     if name in peers:
                         report = peers[name].ask(f"time {duration}")
                     else:
-                        report = self.reprise(workload, self.caches, "--duration", duration).report
+                        flags = ["--duration", duration, *(["--stream"] * (name != "reprise"))]
+                        report = self.reprise(workload, self.caches, *flags).report
                     rounds[name].append(report["median_step_ms"])
         ours = statistics.median(rounds["reprise"])
         return {
@@ -164,6 +167,11 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         rows = found["graphs"]
         lines = [f"{r['graph']:9} {r['ops']:6} ops {r['first_step_ms']:8.0f} ms" for r in rows]
         show("from a captured graph to its first step, with no cache", lines)
+    if "recording" in options.parts:
+        note("recording")
+        found = results["recording"] = comparison.reprise("recording", comparison.caches).report
+        line = f"{found['ns_per_op']:.0f} ns if elementwise, {found['ns_per_op_of_tiny']:.0f} in tiny"
+        show("an op of a stream", [line])
     if options.json:
         print(json.dumps(results))
 

@@ -5,7 +5,6 @@
 #include "bench/workloads.h"
 #include "common/folder.h"
 #include "common/options.h"
-#include "common/random.h"
 #include "common/report.h"
 #include "common/timing.h"
 
@@ -21,7 +20,7 @@ enum {
 
 typedef struct settings {
     const char *name;
-    const workload *workload; /* NULL for "lengths" */
+    const workload *workload; /* NULL for the other measurements */
     const char *device;
     const char *export;
     const char *save;
@@ -38,31 +37,6 @@ typedef struct bench {
     rp_graph *graph;
     rp_replay *replay;
 } bench;
-
-static rp_status write_labels(rp_replay *replay, const rp_slot_info *input, uint32_t classes,
-                              uint64_t *seed) {
-    rp_array array = {0};
-    RP_TRY(rp_array_create(input->dtype, input->shape, &array));
-    for (int64_t i = 0; i < rp_array_count(&array); i++) {
-        rp_array_set(&array, i, random_below(seed, classes));
-    }
-    rp_status status = rp_replay_write(replay, input->name, &array);
-    rp_array_release(&array);
-    return status;
-}
-
-static rp_status bind_random_data(const workload *chosen, bench *work) {
-    uint64_t seed = 1;
-    RP_TRY(write_random_weights(work->replay, work->graph, &seed));
-    for (size_t i = 0; i < rp_graph_slot_count(work->graph, RP_SLOT_INPUT); i++) {
-        rp_slot_info input = rp_graph_slot(work->graph, RP_SLOT_INPUT, i);
-        RP_TRY(input.dtype == RP_F32
-                   ? write_uniform(work->replay, input.name, input.shape, 2, &seed)
-                   : write_labels(work->replay, &input, chosen->classes, &seed));
-    }
-    return chosen->learning_rate > 0 ? rp_replay_set(work->replay, "lr", chosen->learning_rate)
-                                     : RP_OK;
-}
 
 static rp_status export_slot(bench *work, const char *slot, const char *folder, const char *name) {
     rp_array array = {0};
@@ -124,13 +98,16 @@ static rp_status run(const settings *chosen, bench *work) {
     if (strcmp(chosen->name, "growth") == 0) {
         return bench_growth(work->device, chosen->json);
     }
+    if (strcmp(chosen->name, "recording") == 0) {
+        return bench_recording(work->device, (double)chosen->duration_ms, chosen->json);
+    }
     if (!chosen->workload) {
         return bench_lengths(work->device, chosen->every, (double)chosen->duration_ms,
                              chosen->json);
     }
     RP_TRY(workload_capture(chosen->workload, &work->graph));
     RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
-    RP_TRY(bind_random_data(chosen->workload, work));
+    RP_TRY(workload_bind_random(chosen->workload, work->graph, work->replay));
     RP_TRY(chosen->save ? rp_replay_save(work->replay, chosen->save) : RP_OK);
     if (chosen->stream) {
         double step_ms = 0;
@@ -172,7 +149,7 @@ static settings parse(const char *command, int argc, char **argv) {
         .summary = "Times replays of tiny, mlp, cnn, gpt, lstm, chain, softmax, layernorm, "
                    "matmul1024 or matmul128.\n\"lengths\" runs 300 sequence lengths through one "
                    "attention graph, against specialised code.\n\"growth\" compiles graphs of "
-                   "1,000 to 100,000 ops.",
+                   "1,000 to 100,000 ops.\n\"recording\" times the ops of a stream.",
         .example = "reprise-bench mlp --threads 2 --json",
         .options = options,
         .operand_name = "WORKLOAD",
@@ -185,13 +162,12 @@ static settings parse(const char *command, int argc, char **argv) {
     if (chosen.threads > INT_MAX) {
         usage_error(command, "--threads is at most %d", INT_MAX);
     }
-    for (size_t i = 0; i < workload_count; i++) {
-        if (strcmp(chosen.name, workloads[i].name) == 0) {
-            chosen.workload = &workloads[i];
-            return chosen;
-        }
+    chosen.workload = find_workload(chosen.name);
+    if (chosen.workload) {
+        return chosen;
     }
-    if (strcmp(chosen.name, "lengths") != 0 && strcmp(chosen.name, "growth") != 0) {
+    if (strcmp(chosen.name, "lengths") != 0 && strcmp(chosen.name, "growth") != 0 &&
+        strcmp(chosen.name, "recording") != 0) {
         usage_error(command, "there is no workload \"%s\"", chosen.name);
     }
     if (chosen.first_step || chosen.export || chosen.save || chosen.stream) {

@@ -11,7 +11,7 @@
 RP_MUST_USE rp_status measure_stream(const workload *chosen, rp_device *device, rp_replay *captured,
                                      double duration_ms, double *out_step_ms);
 
-/* What recording costs for each op, with the cut, on a device that runs nothing. */
-RP_MUST_USE rp_status bench_recording(double duration_ms, bool json);
+/* What an op of a stream costs in all, on tensors so small that this is mostly recording it. */
+RP_MUST_USE rp_status bench_recording(rp_device *device, double duration_ms, bool json);
 
 #endif

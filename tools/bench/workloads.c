@@ -1,10 +1,13 @@
 #include "bench/workloads.h"
 
 #include "common/options.h"
+#include "common/random.h"
 #include "common/recording.h"
 #include "examples/gpt/model.h"
 
 #include <reprise/reprise.h>
+
+#include <string.h>
 
 static rp_tensor *input(recording *r, const char *name, rp_shape shape) {
     return add_input(r, name, RP_F32, shape);
@@ -113,7 +116,7 @@ static rp_tensor *matmul128(recording *r) {
     return matmul(r, 128, 784, 512);
 }
 
-const workload workloads[] = {
+static const workload workloads[] = {
     {"tiny", tiny, 1e-2, 0},          {"mlp", mlp, 1e-3, 10},
     {"cnn", cnn, 1e-2, 10},           {"gpt", gpt, 1e-3, VOCABULARY},
     {"lstm", lstm, 1e-3, 0},          {"chain", chain, 0, 0},
@@ -121,10 +124,40 @@ const workload workloads[] = {
     {"matmul1024", matmul1024, 0, 0}, {"matmul128", matmul128, 0, 0},
 };
 
-const size_t workload_count = COUNT_OF(workloads);
+const workload *find_workload(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(workloads); i++) {
+        if (strcmp(name, workloads[i].name) == 0) {
+            return &workloads[i];
+        }
+    }
+    return NULL;
+}
 
 rp_status workload_capture(const workload *chosen, rp_graph **out_graph) {
     recording r = {.capture = rp_capture_begin()};
     rp_capture_output(r.capture, "result", chosen->record(&r));
     return rp_capture_end(r.capture, out_graph);
+}
+
+static rp_status write_labels(rp_replay *replay, const rp_slot_info *input, uint32_t classes,
+                              uint64_t *seed) {
+    rp_array array = {0};
+    RP_TRY(rp_array_create(input->dtype, input->shape, &array));
+    for (int64_t i = 0; i < rp_array_count(&array); i++) {
+        rp_array_set(&array, i, random_below(seed, classes));
+    }
+    rp_status status = rp_replay_write(replay, input->name, &array);
+    rp_array_release(&array);
+    return status;
+}
+
+rp_status workload_bind_random(const workload *chosen, const rp_graph *graph, rp_replay *replay) {
+    uint64_t seed = 1;
+    RP_TRY(write_random_weights(replay, graph, &seed));
+    for (size_t i = 0; i < rp_graph_slot_count(graph, RP_SLOT_INPUT); i++) {
+        rp_slot_info input = rp_graph_slot(graph, RP_SLOT_INPUT, i);
+        RP_TRY(input.dtype == RP_F32 ? write_uniform(replay, input.name, input.shape, 2, &seed)
+                                     : write_labels(replay, &input, chosen->classes, &seed));
+    }
+    return chosen->learning_rate > 0 ? rp_replay_set(replay, "lr", chosen->learning_rate) : RP_OK;
 }

@@ -4,6 +4,7 @@
 #define RP_TOOLS_BENCH_WORKLOADS_H
 
 #include <reprise/capture.h>
+#include <reprise/replay.h>
 
 struct recording;
 
@@ -15,9 +16,11 @@ typedef struct workload {
     uint32_t classes;     /* integer inputs lie below this */
 } workload;
 
-extern const workload workloads[];
-extern const size_t workload_count;
+/* NULL if there is none of that name. */
+const workload *find_workload(const char *name);
 
 RP_MUST_USE rp_status workload_capture(const workload *chosen, rp_graph **out_graph);
+RP_MUST_USE rp_status workload_bind_random(const workload *chosen, const rp_graph *graph,
+                                           rp_replay *replay);
 
 #endif
