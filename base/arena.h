@@ -60,6 +60,20 @@ typedef RP_VECTOR(uint32_t) rp_indices;
         (vector)->items[(vector)->count++] = rp_pushed;                                            \
     } while (0)
 
+/* The address of a new last item, to be filled where it lies. It is zero unless the vector has
+ * shrunk. */
+#define RP_APPEND(arena, vector)                                                                   \
+    ((vector)->items = (vector)->count < (vector)->capacity                                        \
+                           ? (vector)->items                                                       \
+                           : rp_arena_grow(arena, (vector)->items, &(vector)->capacity,            \
+                                           sizeof *(vector)->items),                               \
+     &(vector)->items[(vector)->count++])
+
+/* For an empty vector. */
+#define RP_RESERVE(arena, vector, room)                                                            \
+    ((vector)->items =                                                                             \
+         rp_arena_allocate(arena, (vector)->capacity = (room), sizeof *(vector)->items))
+
 #define RP_COPY_VECTOR(arena, to, from)                                                            \
     do {                                                                                           \
         (to)->items = rp_arena_copy(arena, (from)->items, (from)->count, sizeof *(to)->items);     \

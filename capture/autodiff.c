@@ -100,9 +100,7 @@ static void list_ancestors(rp_backward_pass *pass, rp_value loss) {
 
 /* New nodes belong to the gradient of the op that made `value`. */
 static void label_as_gradient_of(rp_capture *capture, rp_value value) {
-    rp_label label = capture->ir->labels.items[rp_ir_node(capture->ir, value)->source];
-    label.backward = true;
-    capture->label = rp_capture_label(capture, label);
+    capture->label = rp_capture_gradient_label(capture, rp_ir_node(capture->ir, value)->source);
 }
 
 static rp_backward_pass *pass_of(rp_tensor *loss) {

@@ -18,6 +18,8 @@ enum {
 static rp_status create_graph(void *context) {
     rp_capture *capture = context;
     capture->ir = rp_ir_create(&capture->arena);
+    RP_RESERVE(&capture->arena, &capture->ir->nodes, capture->values.capacity);
+    RP_RESERVE(&capture->arena, &capture->values, capture->ir->nodes.capacity);
     capture->label = rp_capture_label(capture, (rp_label){"", "", "", 0, false});
     return RP_OK;
 }
@@ -30,6 +32,8 @@ bool rp_capture_restart(rp_capture *capture) {
     }
     rp_status_free(capture->mistake.status);
     *capture = (rp_capture){.arena = capture->arena,
+                            .values.capacity =
+                                capture->values.count, /* the next scope is likely to be as long */
                             .serial = ++serial,
                             .failed = {.capture = capture, .value = RP_NONE},
                             .labels = capture->labels};
@@ -153,8 +157,7 @@ static rp_status declare_value(void *context) {
         [RP_SLOT_SCALAR] = RP_OP_SCALAR,
     };
     declaration *slot = context;
-    rp_node node = {.op = ops[slot->kind]};
-    RP_TRY(rp_capture_append(slot->capture, node, &slot->type, &slot->tensor));
+    RP_TRY(rp_capture_append(slot->capture, ops[slot->kind], NULL, 0, &slot->type, &slot->tensor));
     RP_TRY(name_slot(slot));
     return slot->initial ? set_initial(slot) : RP_OK;
 }

@@ -41,33 +41,39 @@ static rp_status intern_label(void *context) {
     return RP_OK;
 }
 
-static bool is_same_text(const char *a, const char *b) {
-    return a == b || strcmp(a, b) == 0;
-}
-
-static bool is_same_label(const rp_label *a, const rp_label *b) {
-    return a->line == b->line && a->backward == b->backward &&
-           is_same_text(a->function, b->function) && is_same_text(a->file, b->file) &&
-           is_same_text(a->scope, b->scope);
-}
-
 uint32_t rp_capture_label(rp_capture *capture, rp_label label) {
-    rp_labels *labels = &capture->labels;
-    uint64_t mixed = (uintptr_t)label.function * 3 + (uintptr_t)label.scope +
-                     ((uint64_t)label.line << 1 | label.backward);
-    uint32_t *recent =
-        &labels->recent[(mixed * UINT64_C(0x9E3779B97F4A7C15) >> 32) % RP_COUNT_OF(labels->recent)];
-    if (*recent >= labels->list.count || !is_same_label(&labels->list.items[*recent], &label)) {
-        labelling call = {capture, label, 0};
-        rp_status status = rp_arena_guard(&labels->arena, intern_label, &call);
-        if (status) {
-            rp_arena_throw(&capture->arena, status);
-        }
-        *recent = call.number;
+    labelling call = {capture, label, 0};
+    rp_status status = rp_arena_guard(&capture->labels.arena, intern_label, &call);
+    if (status) {
+        rp_arena_throw(&capture->arena, status);
     }
-    capture->ir->labels.items = labels->list.items;
-    capture->ir->labels.count = labels->list.count;
-    return *recent;
+    capture->ir->labels.items = capture->labels.list.items;
+    capture->ir->labels.count = capture->labels.list.count;
+    return call.number;
+}
+
+/* The entry for that relabelling. Its `after` is 0 if that is not known. */
+static rp_relabelling *recall(rp_capture *capture, const char *function, const char *file, int line,
+                              uint32_t before) {
+    uint64_t mixed =
+        ((uintptr_t)function + ((uint64_t)line << 20) + before) * UINT64_C(0x9E3779B97F4A7C15);
+    rp_relabelling *entry =
+        &capture->labels.recent[(mixed >> 32) % RP_COUNT_OF(capture->labels.recent)];
+    if (entry->function != function || entry->file != file || entry->line != line ||
+        entry->before != before) {
+        *entry = (rp_relabelling){function, file, line, before, 0};
+    }
+    return entry;
+}
+
+uint32_t rp_capture_gradient_label(rp_capture *capture, uint32_t forward) {
+    rp_relabelling *entry = recall(capture, NULL, NULL, 0, forward);
+    if (!entry->after) {
+        rp_label label = capture->labels.list.items[forward];
+        label.backward = true;
+        entry->after = rp_capture_label(capture, label);
+    }
+    return entry->after;
 }
 
 static rp_status enter_scope(void *context) {
@@ -103,24 +109,31 @@ void rp_capture_leave(rp_capture *capture) {
     rp_capture_try_statement(capture, __func__, leave_scope, capture);
 }
 
-static rp_status locate_nodes(void *context) {
+static rp_status add_label(void *context) {
     labelling *call = context;
-    rp_capture *capture = call->capture;
-    rp_ir *ir = capture->ir;
-    uint32_t before = RP_NONE;
-    uint32_t after = RP_NONE;
-    capture->is_located = true;
-    for (; capture->unlocated < ir->nodes.count; capture->unlocated++) {
-        rp_node *node = &ir->nodes.items[capture->unlocated];
-        if (node->source != before) {
-            before = node->source;
-            rp_label known = ir->labels.items[before];
-            call->label.scope = known.scope;
-            after = known.backward ? before : rp_capture_label(capture, call->label);
-        }
-        node->source = after;
-    }
+    call->number = rp_capture_label(call->capture, call->label);
     return RP_OK;
+}
+
+static bool locate_nodes(rp_capture *capture, const char *function, const char *file, int line) {
+    capture->is_located = true;
+    for (; capture->unlocated < capture->ir->nodes.count; capture->unlocated++) {
+        uint32_t *source = &capture->ir->nodes.items[capture->unlocated].source;
+        const rp_label *known = &capture->labels.list.items[*source];
+        if (known->backward) {
+            continue;
+        }
+        rp_relabelling *entry = recall(capture, function, file, line, *source);
+        if (!entry->after) {
+            labelling call = {capture, {function, file, known->scope, (uint32_t)line, false}, 0};
+            if (!rp_capture_try(capture, "located", add_label, &call)) {
+                return false;
+            }
+            entry->after = call.number;
+        }
+        *source = entry->after;
+    }
+    return true;
 }
 
 static void locate_mistake(rp_first_mistake *mistake, rp_label label) {
@@ -162,14 +175,18 @@ rp_tensor *rp_located(rp_tensor *result, const char *function, const char *file,
     if (!result) {
         return rp_stray_mistake(__func__, "a tensor is NULL");
     }
-    rp_label label = {function ? function : "", file ? file : "", "", line > 0 ? line : 0, false};
+    function = function ? function : "";
+    file = file ? file : "";
+    line = line > 0 ? line : 0;
     rp_capture *capture = rp_capture_of(result);
-    if (result == &stray_tensor && stray.problem) {
-        locate_mistake(&stray.mistake, label);
-    } else if (capture &&
-               !rp_capture_try(capture, __func__, locate_nodes, &(labelling){capture, label, 0})) {
-        locate_mistake(&capture->mistake, label);
-        return &capture->failed;
+    if (capture && !rp_capture_has_failed(capture) && locate_nodes(capture, function, file, line)) {
+        return result;
     }
-    return result;
+    rp_label label = {function, file, "", (uint32_t)line, false};
+    if (capture) {
+        locate_mistake(&capture->mistake, label);
+    } else if (result == &stray_tensor && stray.problem) {
+        locate_mistake(&stray.mistake, label);
+    }
+    return capture && !rp_is_handle(result) ? &capture->failed : result;
 }

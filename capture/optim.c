@@ -43,11 +43,18 @@ static rp_tensor *checked_gradient(const step *call, size_t index) {
         return rp_mistake(rp_capture_of(parameter), call->function,
                           "state \"%s\" has an update already", name);
     }
-    char role[96];
-    snprintf(role, sizeof role, "the gradient of \"%.64s\"", name);
     rp_tensor *gradient = call->gradients[index];
     rp_dtype wide = rp_wide_dtype(parameter->dtype);
     rp_dtype dtype = gradient->dtype == wide ? wide : parameter->dtype;
+    char role[96];
+    if (gradient->dtype == dtype && rp_shapes_match(gradient->shape, parameter->shape)) {
+        return rp_widen(gradient);
+    }
+    if (parameter->device) {
+        snprintf(role, sizeof role, "the gradient of parameter %zu", index);
+    } else {
+        snprintf(role, sizeof role, "the gradient of \"%.64s\"", name);
+    }
     return rp_widen(rp_conform(call->function, gradient, role, dtype, parameter->shape));
 }
 

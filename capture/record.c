@@ -15,6 +15,7 @@ rp_tensor *rp_capture_fail(rp_capture *capture, const char *function, rp_status 
         rp_status_free(status);
         return &capture->failed;
     }
+    capture->head.serves = 0;
     rp_label label = capture->ir->labels.items[capture->label];
     if (!*label.function) {
         label.function = strncmp(function, "rp_", 3) == 0 ? function + 3 : function;
@@ -119,17 +120,9 @@ static rp_tensor *admit_all(const char *function, rp_capture *capture, rp_tensor
     return NULL;
 }
 
-rp_tensor *rp_check_operands(const char *function, rp_tensor *const *operands, size_t count) {
+rp_tensor *rp_check_any_operands(const char *function, rp_tensor *const *operands, size_t count) {
     if (!operands || count == 0) {
         return rp_stray_mistake(function, "the list of tensors is NULL or empty");
-    }
-    size_t alike = 0;
-    while (alike < count && operands[alike] && operands[alike]->capture == operands[0]->capture) {
-        alike++;
-    }
-    if (alike == count && operands[0]->capture &&
-        rp_capture_of(operands[0]) == operands[0]->capture) {
-        return rp_check_capture(function, operands[0]->capture);
     }
     /* An explicit capture must hear of a mistake, even while a scope is open. */
     rp_capture *capture = NULL;
@@ -175,13 +168,15 @@ static rp_tensor *tensor_of(rp_capture *capture, rp_value value) {
     tensor->dtype = type->dtype;
     tensor->shape.rank = type->rank;
     for (int axis = 0; axis < type->rank; axis++) {
-        tensor->shape.extents[axis] = rp_dim_of_extent(capture, type->shape[axis]);
+        rp_extent extent = type->shape[axis];
+        tensor->shape.extents[axis] =
+            rp_extent_is_constant(extent) ? extent : rp_dim_of_extent(capture, extent);
     }
     return tensor;
 }
 
-rp_status rp_capture_append(rp_capture *capture, rp_node node, const rp_attributes *attributes,
-                            rp_tensor **out_tensor) {
+rp_status rp_capture_append(rp_capture *capture, rp_op op, const rp_value *operands, uint32_t count,
+                            const rp_attributes *attributes, rp_tensor **out_tensor) {
     if (attributes->count == BAD_RANK) {
         return rp_fail(RP_INVALID_ARGUMENT, "this needs a tensor of more than %d axes",
                        RP_MAX_RANK);
@@ -189,25 +184,29 @@ rp_status rp_capture_append(rp_capture *capture, rp_node node, const rp_attribut
     int64_t items[RP_MAX_ATTRIBUTES];
     for (uint32_t i = 0; i < attributes->count; i++) {
         items[i] = attributes->items[i];
-        if (rp_op_attribute_is_extent(node.op, i)) {
+        if (!rp_dim_is_number(items[i]) && rp_op_attribute_is_extent(op, i)) {
             RP_TRY(rp_extent_of_dim(capture, attributes->items[i], &items[i]));
         }
     }
+    rp_node node;
+    node.op = op;
+    node.operands = operands;
+    node.operand_count = count;
     node.attributes = items;
     node.attribute_count = (uint32_t)attributes->count;
     node.source = capture->label;
     rp_value value = RP_NONE;
     RP_TRY(rp_ir_add(capture->ir, &node, &value));
-    *out_tensor = tensor_of(capture, value);
-    bool differentiable = node.op == RP_OP_INPUT;
-    for (uint32_t i = 0; i < node.operand_count; i++) {
-        rp_recorded *operand = &capture->values.items[node.operands[i]];
+    bool differentiable = op == RP_OP_INPUT;
+    for (uint32_t i = 0; i < count; i++) {
+        rp_recorded *operand = &capture->values.items[operands[i]];
         operand->used = true;
-        differentiable |= operand->differentiable && node.op != RP_OP_COPY;
+        differentiable |= operand->differentiable && op != RP_OP_COPY;
     }
-    RP_PUSH(&capture->arena, &capture->values,
-            {.tensor = *out_tensor,
-             .differentiable = differentiable && rp_dtype_is_float((*out_tensor)->dtype)});
+    *out_tensor = tensor_of(capture, value);
+    rp_recorded *recorded = RP_APPEND(&capture->arena, &capture->values);
+    recorded->tensor = *out_tensor;
+    recorded->differentiable = differentiable && rp_dtype_is_float((*out_tensor)->dtype);
     return RP_OK;
 }
 
@@ -228,8 +227,8 @@ static rp_status append(void *context) {
     for (uint32_t i = 0; i < call->count; i++) {
         RP_TRY(rp_capture_resolve(call->capture, call->operands[i], &values[i]));
     }
-    rp_node node = {.op = call->op, .operands = values, .operand_count = call->count};
-    return rp_capture_append(call->capture, node, call->attributes, &call->result);
+    return rp_capture_append(call->capture, call->op, values, call->count, call->attributes,
+                             &call->result);
 }
 
 static rp_tensor *record_node(request *call) {
@@ -241,15 +240,16 @@ static rp_tensor *record_node(request *call) {
                                                                                  : &capture->failed;
 }
 
-rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count, rp_attributes attributes) {
+rp_tensor *rp_record_with(rp_op op, rp_tensor *const *operands, size_t count,
+                          const rp_attributes *attributes) {
     RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, operands, count));
     return record_node(
-        &(request){rp_capture_of(operands[0]), op, operands, (uint32_t)count, &attributes, NULL});
+        &(request){rp_capture_of(operands[0]), op, operands, (uint32_t)count, attributes, NULL});
 }
 
 rp_tensor *rp_record_source(rp_capture *capture, rp_op op, rp_attributes attributes) {
     RP_RETURN_FAILED(rp_check_capture(rp_op_describe(op)->name, capture));
-    if (capture->device && !rp_scope_is_open(capture)) {
+    if (capture->device && !rp_is_current_scope(capture) && !rp_scope_is_open(capture)) {
         return rp_stray_mistake(rp_op_describe(op)->name, "the scope is not open on this thread");
     }
     return record_node(&(request){capture, op, NULL, 0, &attributes, NULL});

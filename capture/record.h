@@ -32,7 +32,13 @@ typedef struct rp_attributes {
 rp_attributes rp_with_shape(rp_attributes leading, rp_shape shape);
 
 /* Record one primitive, with nothing broadcast or converted. */
-rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count, rp_attributes attributes);
+rp_tensor *rp_record_with(rp_op op, rp_tensor *const *operands, size_t count,
+                          const rp_attributes *attributes);
+static inline rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count,
+                                   rp_attributes attributes) {
+    static const rp_attributes none; /* spares most ops the clearing of a list */
+    return rp_record_with(op, operands, count, attributes.count ? &attributes : &none);
+}
 rp_tensor *rp_record_source(rp_capture *capture, rp_op op, rp_attributes attributes);
 
 /* `x` as a value of the recording. An op gives this in place of an operand that it leaves
@@ -71,7 +77,17 @@ rp_tensor *rp_spread_failure(rp_tensor *result, rp_tensor **out_results, size_t 
 
 /* NULL if ops can be recorded; else the failed tensor to return. */
 rp_tensor *rp_check_capture(const char *function, rp_capture *capture);
-rp_tensor *rp_check_operands(const char *function, rp_tensor *const *operands, size_t count);
+rp_tensor *rp_check_any_operands(const char *function, rp_tensor *const *operands, size_t count);
+static inline rp_tensor *rp_check_operands(const char *function, rp_tensor *const *operands,
+                                           size_t count) {
+    bool plain = operands && count > 0 && operands[0] && rp_is_current_scope(operands[0]->capture);
+    for (size_t i = 1; plain && i < count; i++) {
+        plain =
+            operands[i] && (operands[i]->capture == operands[0]->capture ||
+                            (!operands[i]->capture && operands[i]->device == operands[0]->device));
+    }
+    return plain ? NULL : rp_check_any_operands(function, operands, count);
+}
 /* For a list from the caller, which may be NULL if it is empty, in the capture of `known`. */
 rp_tensor *rp_check_list(const char *function, rp_tensor *known, rp_tensor *const *list,
                          size_t count);

@@ -22,13 +22,22 @@ typedef struct rp_recorded {
     uint32_t position; /* in that */
 } rp_recorded;
 
+/* That the label `before` becomes `after` at a place, or, without one, in a gradient. */
+typedef struct rp_relabelling {
+    const char *function;
+    const char *file;
+    int line;
+    uint32_t before;
+    uint32_t after; /* 0 if the entry is unused */
+} rp_relabelling;
+
 /* A capture's labels. They outlast a restart, so that a loop adds none. */
 typedef struct rp_labels {
     rp_arena arena;
     RP_VECTOR(rp_label) list;
     RP_VECTOR(uint64_t) hashes; /* of their content */
     rp_interner numbers;        /* by hash */
-    uint32_t recent[256];       /* numbers, by a cheaper hash */
+    rp_relabelling recent[256];
 } rp_labels;
 
 typedef struct rp_first_mistake {
@@ -41,6 +50,7 @@ typedef struct rp_first_mistake {
 } rp_first_mistake;
 
 struct rp_capture {
+    rp_capture_head head;
     rp_arena arena;
     rp_ir *ir;
     RP_VECTOR(rp_recorded) values;
@@ -90,8 +100,10 @@ rp_status rp_stray_status(void);
 /* The value of `x`, which rp_capture_admit has accepted. */
 RP_MUST_USE rp_status rp_capture_resolve(rp_capture *capture, rp_tensor *x, rp_value *out_value);
 uint32_t rp_capture_label(rp_capture *capture, rp_label label);
-RP_MUST_USE rp_status rp_capture_append(rp_capture *capture, rp_node node,
-                                        const rp_attributes *attributes, rp_tensor **out_tensor);
+uint32_t rp_capture_gradient_label(rp_capture *capture, uint32_t forward);
+RP_MUST_USE rp_status rp_capture_append(rp_capture *capture, rp_op op, const rp_value *operands,
+                                        uint32_t count, const rp_attributes *attributes,
+                                        rp_tensor **out_tensor);
 
 RP_MUST_USE rp_status rp_extent_of_dim(const rp_capture *capture, rp_dim dim,
                                        rp_extent *out_extent);

@@ -24,6 +24,12 @@ bool rp_scope_is_open(const rp_capture *capture) {
     return scope;
 }
 
+static void mark(rp_capture *scope, pthread_t served) {
+    if (scope && !rp_capture_has_failed(scope)) {
+        scope->head.serves = served;
+    }
+}
+
 void rp_scope_free(rp_scope *scope) {
     rp_capture_clear(&scope->capture);
     free(scope);
@@ -61,6 +67,8 @@ rp_capture *rp_scope_begin(rp_device *device) {
     scope->nest = outer ? rp_scope_of(outer)->nest : scope->capture.serial;
     scope->half_full = device->streams->queue_length / 2;
     innermost = scope;
+    mark(outer, 0);
+    mark(&scope->capture, pthread_self());
     if (outer_failure) {
         rp_capture_fail(&scope->capture, __func__, outer_failure);
     }
@@ -105,6 +113,8 @@ rp_status rp_scope_end(rp_capture *scope) {
         link = &(*link)->next;
     }
     *link = ending->next;
+    mark(scope, 0);
+    mark(rp_scope_for(device), pthread_self());
     settle_debts(ending, status);
     rp_arena_reset(&scope->arena);
     rp_streams_put_scope(device, ending);

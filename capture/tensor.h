@@ -4,6 +4,7 @@
 
 #include "reprise/device.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* With a capture alone it is a value of that capture, and with a device alone a handle (handle.h).
@@ -27,9 +28,18 @@ static inline bool rp_is_handle(const rp_tensor *x) {
 /* The calling thread's innermost scope on the device, or NULL. */
 struct rp_capture *rp_scope_for(const rp_device *device);
 
+/* A capture's first member. It spares most ops that search, and all checks of their operands. */
+typedef struct rp_capture_head {
+    _Atomic(pthread_t) serves; /* the thread whose innermost scope it is, unless it has failed */
+} rp_capture_head;
+
+static inline bool rp_is_current_scope(struct rp_capture *capture) {
+    return capture && pthread_equal(((rp_capture_head *)capture)->serves, pthread_self());
+}
+
 /* Where an op on `x` is recorded. */
 static inline struct rp_capture *rp_capture_of(const rp_tensor *x) {
-    return x->device ? rp_scope_for(x->device) : x->capture;
+    return !x->device || rp_is_current_scope(x->capture) ? x->capture : rp_scope_for(x->device);
 }
 
 #endif

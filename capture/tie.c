@@ -31,7 +31,7 @@ static rp_status add_input(rp_scope *scope, rp_loan *loan, const rp_tensor_type 
     rp_capture *capture = &scope->capture;
     rp_attributes attributes = rp_with_shape(RP_ATTRIBUTES(type->dtype), type->shape);
     rp_tensor *input = NULL;
-    RP_TRY(rp_capture_append(capture, (rp_node){.op = RP_OP_INPUT}, &attributes, &input));
+    RP_TRY(rp_capture_append(capture, RP_OP_INPUT, NULL, 0, &attributes, &input));
     loan->value = input->value;
     capture->values.items[input->value].loan = loan;
     capture->values.items[input->value].severed = has_history;

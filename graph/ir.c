@@ -28,9 +28,17 @@ rp_slot_kind rp_op_slot_kind(rp_op op) {
 
 rp_status rp_ir_add(rp_ir *ir, const rp_node *node, rp_value *out_value) {
     rp_arena *arena = ir->extents->arena;
-    rp_node added = *node;
     uint32_t constraints = ir->constraints.count;
-    rp_status status = rp_verify_node(ir, &added);
+    /* It is built in its place, and counts only once it is verified. */
+    rp_node *added = RP_APPEND(arena, &ir->nodes);
+    rp_value value = --ir->nodes.count;
+    added->op = node->op;
+    added->operands = node->operands;
+    added->operand_count = node->operand_count;
+    added->attributes = node->attributes;
+    added->attribute_count = node->attribute_count;
+    added->source = node->source;
+    rp_status status = rp_verify_node(ir, added);
     if (status) {
         ir->constraints.count = constraints;
         return status;
@@ -44,17 +52,15 @@ rp_status rp_ir_add(rp_ir *ir, const rp_node *node, rp_value *out_value) {
     for (uint32_t i = 0; i < node->operand_count; i++) {
         operands[i] = node->operands[i];
     }
-    added.attributes = attributes;
-    added.operands = operands;
-    added.slot = RP_NONE;
-    if (rp_op_describe(node->op)->op_class == RP_OP_CLASS_SLOT) {
-        added.slot = add_slot(ir, rp_op_slot_kind(node->op), ir->nodes.count);
+    added->attributes = attributes;
+    added->operands = operands;
+    bool declares = rp_op_describe(node->op)->op_class == RP_OP_CLASS_SLOT;
+    added->slot = declares ? add_slot(ir, rp_op_slot_kind(node->op), value) : RP_NONE;
+    if (node->op == RP_OP_RANDOM && (uint64_t)attributes[0] >= ir->draws) {
+        ir->draws = (uint64_t)attributes[0] + 1;
     }
-    if (node->op == RP_OP_RANDOM && (uint64_t)node->attributes[0] >= ir->draws) {
-        ir->draws = (uint64_t)node->attributes[0] + 1;
-    }
-    RP_PUSH(arena, &ir->nodes, added);
-    *out_value = ir->nodes.count - 1;
+    ir->nodes.count++;
+    *out_value = value;
     return RP_OK;
 }
 

@@ -72,7 +72,8 @@ RP_API rp_tensor *rp_grads(rp_tensor *loss, rp_tensor *const *xs, size_t count,
 
 /* Labels the ops, or the mistake, that the capture of `result` has recorded since the last such
  * call, and returns `result`. With reprise.h each op is also a macro that does this with the
- * caller's file and line (see locations.h). */
+ * caller's file and line (see locations.h). The two strings are known again by their addresses, so
+ * they must be constants. */
 RP_API rp_tensor *rp_located(rp_tensor *result, const char *function, const char *file, int line);
 
 #endif
