@@ -87,7 +87,7 @@ rp_status rp_engine_open(const char *name, const rp_device_options *options,
         return status;
     }
     *engine = (rp_engine){.references = 1, .kind = kind};
-    rp_memory_initialize(&engine->memory);
+    rp_memory_initialize(&engine->memory, whole.memory_limit);
     rp_program_table_initialize(&engine->programs, backend, cache);
     pthread_mutex_lock(&open_engines_lock);
     LIST_INSERT_HEAD(&open_engines, engine, link);

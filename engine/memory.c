@@ -33,15 +33,16 @@ static uint64_t read_limit(const char *path) {
     return limit ? limit : UINT64_MAX;
 }
 
-void rp_memory_initialize(rp_memory *memory) {
+void rp_memory_initialize(rp_memory *memory, uint64_t limit) {
     static const char *const container_limits[] = {"/sys/fs/cgroup/memory.max",
                                                    "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
     atomic_init(&memory->live_bytes, 0);
     memory->limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     for (size_t index = 0; index < RP_COUNT_OF(container_limits); index++) {
-        uint64_t limit = read_limit(container_limits[index]);
-        memory->limit = limit < memory->limit ? limit : memory->limit;
+        uint64_t container = read_limit(container_limits[index]);
+        memory->limit = container < memory->limit ? container : memory->limit;
     }
+    memory->limit = limit && limit < memory->limit ? limit : memory->limit;
 }
 
 /* The kernel would promise more than it has, and kill the process that touches it. */

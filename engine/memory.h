@@ -21,8 +21,8 @@ typedef struct rp_buffer {
     rp_memory *memory;
 } rp_buffer;
 
-/* Sets the limit to the memory of the machine, or of the container if that is less. */
-void rp_memory_initialize(rp_memory *memory);
+/* Takes the least of `limit`, unless that is 0, and the machine's and the container's memory. */
+void rp_memory_initialize(rp_memory *memory, uint64_t limit);
 
 /* The content is undefined. */
 RP_MUST_USE rp_status rp_buffer_create(rp_memory *memory, size_t size, rp_buffer **out_buffer);

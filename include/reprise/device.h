@@ -18,6 +18,9 @@ typedef struct rp_device_options {
     const char *cache;  /* a file, or "off"; default: REPRISE_CACHE, else the XDG cache folder */
     const char *target; /* default "native" */
     int queue_length;   /* how many primitive ops a scope queues at most; 65,536 */
+
+    /* In bytes, for a local device. The default, and the most, is the machine's memory. */
+    uint64_t memory_limit;
 } rp_device_options;
 
 /* Opens "cpu", "reference" or "ws://host[:port][/index]". `options` may be NULL. */

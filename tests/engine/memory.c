@@ -11,7 +11,7 @@ TestSuite(memory, .timeout = 60);
 Test(memory, buffers_of_every_size_are_aligned_writable_and_counted) {
     static const size_t sizes[] = {0, 1, 63, 4096, (2 << 20) - 1, 2 << 20, (5 << 20) + 3};
     rp_memory memory;
-    rp_memory_initialize(&memory);
+    rp_memory_initialize(&memory, 0);
     for (size_t index = 0; index < RP_COUNT_OF(sizes); index++) {
         rp_buffer *buffer = NULL;
         CHECK_OK(rp_buffer_create(&memory, sizes[index], &buffer));
