@@ -5,7 +5,7 @@ typedef struct finisher {
     rp_extents *extents;
     rp_kernel *kernel; /* as it was built */
     bool *live;
-    bool merged[RP_MAX_AXES]; /* the axis is now part of a later one */
+    bool merged[RP_MAX_AXES]; /* the axis is now part of a later one, or gone */
     rp_lowered *result;
 } finisher;
 
@@ -31,6 +31,19 @@ static bool walked_as_one(const finisher *f, int outer, int inner) {
         }
     }
     return true;
+}
+
+/* Lowering may show that nothing needs the product, as when a patch covers it. */
+static void drop_unused_depth(finisher *f) {
+    rp_kernel *kernel = f->kernel;
+    if (kernel->kind != RP_KERNEL_CONTRACTION || f->live[rp_kernel_find(kernel, RP_DO_PRODUCT)]) {
+        return;
+    }
+    kernel->kind = RP_KERNEL_MAP;
+    for (int axis = 0; axis < kernel->axis_count; axis++) {
+        f->merged[axis] = kernel->axes[axis].role == RP_AXIS_REDUCED;
+        kernel->axes[axis].role = f->merged[axis] ? RP_AXIS_REDUCED : RP_AXIS_PARALLEL;
+    }
 }
 
 static void merge_axes(finisher *f) {
@@ -116,6 +129,7 @@ void rp_finish_kernel(rp_body_builder *b, const rp_accesses *accesses, rp_lowere
         f.live[i] = rp_kernel_at(built, i)->kind == RP_DO_STORE;
     }
     rp_kernel_mark_inputs(built, f.live);
+    drop_unused_depth(&f);
     merge_axes(&f);
 
     rp_kernel *kernel = &out_lowered->kernel;

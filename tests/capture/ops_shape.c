@@ -20,6 +20,9 @@ static rp_tensor *top_indices(rp_tensor *x, rp_dim k) {
     return indices;
 }
 
+OP_CASE(shape_ops, a_patch_may_cover_a_product,
+        rp_slice_assign(rp_matmul(a, a), 1, RP_RANGE(1, 2), -1, b), F32(RP_SHAPE(2, 2), 6, 5, 8, 7),
+        {F32(RP_SHAPE(2, 2), 1, 2, 3, 4), F32(RP_SHAPE(2, 2), 5, 6, 7, 8)});
 OP_CASE(shape_ops, reshape, rp_reshape(a, RP_SHAPE(3, -1)), F32(RP_SHAPE(3, 2), 1, 2, 3, 4, 5, 6),
         {F32(RP_SHAPE(N(2), 3), 1, 2, 3, 4, 5, 6)});
 OP_CASE(shape_ops, flatten, rp_flatten(a, 0, -2), F32(RP_SHAPE(4, 1), 1, 2, 3, 4),
