@@ -190,8 +190,15 @@ static unsigned alignment_of(LLVMTypeRef element) {
                                        : 8;
 }
 
+/* Given a mask of which only some lanes are known, LLVM 19 may load a part that is known to be off,
+ * and so cross into an unmapped page. A task's number is never negative, but LLVM cannot tell, so
+ * after this it knows of no lane that it is off. */
 static ref mask_or_all(builder *b, ref mask, int lanes) {
-    return mask ? mask : LLVMConstAllOnes(vector_of(integer_type(b, 1), lanes));
+    if (!mask || LLVMIsConstant(mask)) {
+        return mask ? mask : LLVMConstAllOnes(vector_of(integer_type(b, 1), lanes));
+    }
+    return binary(b, LLVMOr, mask,
+                  compare(b, LLVMIntSLT, LLVMGetParam(b->function, 1), number(b, 0)));
 }
 
 ref load(builder *b, LLVMTypeRef element, int lanes, ref address, ref mask) {

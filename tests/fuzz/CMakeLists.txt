@@ -17,4 +17,8 @@ set_target_properties(fuzz-graphs test-fuzz PROPERTIES
 
 add_test(NAME fuzz COMMAND test-fuzz)
 add_test(NAME fuzz-graphs COMMAND fuzz-graphs --count 60 --out ${CMAKE_CURRENT_BINARY_DIR}/failures)
+# Seeds that have found faults: a product that nothing needs, and a load under a half-known mask.
+foreach(seed 275 2335)
+  add_test(NAME fuzz-seed-${seed} COMMAND fuzz-graphs --seed ${seed} --count 1 --out ${CMAKE_CURRENT_BINARY_DIR}/failures)
+endforeach()
 set_tests_properties(fuzz fuzz-graphs PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
