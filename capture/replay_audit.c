@@ -97,11 +97,10 @@ static void release_arrays(rp_array *arrays, uint32_t count) {
 
 /* An audit evaluates each op several times, and knows only what the pure ones mean. */
 static rp_status require_pure(const rp_ir *ir) {
-    for (rp_value value = 0; value < ir->nodes.count; value++) {
-        if (rp_op_has_effects(rp_ir_node(ir, value)->op)) {
-            return rp_fail(RP_UNSUPPORTED, "%s has effects, so its graph cannot be audited",
-                           rp_node_phrase(ir, value).text);
-        }
+    rp_value effect = rp_ir_first_effect(ir);
+    if (effect != RP_NONE) {
+        return rp_fail(RP_UNSUPPORTED, "%s has effects, so its graph cannot be audited",
+                       rp_node_phrase(ir, effect).text);
     }
     return RP_OK;
 }

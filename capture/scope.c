@@ -2,6 +2,7 @@
 #include "capture/scope.h"
 
 #include "capture/streams.h"
+#include "engine/custom.h"
 #include "reprise/stream.h"
 
 #include <stdlib.h>
@@ -36,6 +37,7 @@ void rp_scope_free(rp_scope *scope) {
 }
 
 rp_status rp_device_submit(rp_device *device) {
+    RP_TRY(rp_refuse_handlers());
     rp_capture *scope = rp_scope_for(device);
     return scope ? rp_scope_cut(rp_scope_of(scope), RP_NONE) : RP_OK;
 }
@@ -48,8 +50,10 @@ static rp_capture *failed_scope(rp_status status) {
 }
 
 rp_capture *rp_scope_begin(rp_device *device) {
-    if (!device) {
-        return failed_scope(rp_fail(RP_INVALID_ARGUMENT, "the device is NULL"));
+    rp_status refusal =
+        device ? rp_refuse_handlers() : rp_fail(RP_INVALID_ARGUMENT, "the device is NULL");
+    if (refusal) {
+        return failed_scope(refusal);
     }
     rp_capture *outer = rp_scope_for(device);
     rp_status outer_failure = rp_device_submit(device);

@@ -2,6 +2,7 @@
 #include "capture/scope.h"
 
 #include "capture/streams.h"
+#include "engine/custom.h"
 #include "reprise/stream.h"
 
 rp_tie *rp_scope_find_tie(const rp_scope *scope, const rp_tensor *handle) {
@@ -102,6 +103,7 @@ static rp_status locate_temporary(rp_tensor *x, rp_tensor_id *out_id) {
 }
 
 rp_status rp_tensor_submit(rp_tensor *handle) {
+    RP_TRY(rp_refuse_handlers());
     rp_capture *scope = rp_scope_for(handle->device);
     const rp_tie *tie = scope ? rp_scope_find_tie(rp_scope_of(scope), handle) : NULL;
     return tie && tie->assigned ? rp_device_submit(handle->device) : RP_OK;

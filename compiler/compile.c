@@ -1,6 +1,7 @@
 /* The pipeline. */
 #include "compiler/compile.h"
 
+#include "compiler/call.h"
 #include "compiler/launch.h"
 #include "compiler/passes.h"
 #include "compiler/schedule.h"
@@ -96,6 +97,12 @@ static rp_status add_launch(void *context) {
     return RP_OK;
 }
 
+/* An empty launch keeps the call's place while the plan is scheduled. */
+static void add_call(compilation *c) {
+    c->footprints[c->group].accesses = rp_add_call(&c->result->fusion, c->group);
+    RP_PUSH(c->arena, &c->result->plan.launches, {.group = c->group});
+}
+
 static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const bool *staged) {
     rp_compiled *result = c->result;
     *result = (rp_compiled){.fusion = {.ir = ir, .arena = c->arena, .plan = &result->plan}};
@@ -104,6 +111,11 @@ static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const 
     rp_form_groups(&result->fusion);
     c->footprints = RP_NEW(c->arena, rp_footprint, result->fusion.groups.count);
     for (c->group = 0; c->group < result->fusion.groups.count; c->group++) {
+        rp_value anchor = result->fusion.groups.items[c->group].anchor;
+        if (result->fusion.values[anchor].role == RP_ROLE_CALL) {
+            add_call(c);
+            continue;
+        }
         RP_TRY(rp_arena_guard(&c->scratch, add_launch, c));
         rp_arena_release(&c->scratch);
     }

@@ -71,12 +71,13 @@ static void expand_wide(rp_rewriter *r, rp_value value, const rp_node *node, rp_
 static rp_value expand_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     rp_value **results = r->context;
     if (node->op == RP_OP_RESULT) {
-        rp_value producer = rp_ir_node(r->from, value)->operands[0];
-        return rp_emit_cast(r, results[producer][node->attributes[0]], node->type.dtype);
+        const rp_value *expanded = results[rp_ir_node(r->from, value)->operands[0]];
+        return expanded ? rp_emit_cast(r, expanded[node->attributes[0]], node->type.dtype)
+                        : rp_emit(r, node);
     }
     bool accumulates = rp_op_describe(node->op)->op_class == RP_OP_CLASS_OTHER &&
                        node->op != RP_OP_GATHER && node->op != RP_OP_SCATTER &&
-                       node->op != RP_OP_ARGSORT;
+                       node->op != RP_OP_ARGSORT && node->op != RP_OP_CUSTOM;
     if (!accumulates) {
         return rp_emit(r, node);
     }

@@ -3,6 +3,7 @@
 #include "compiler/compile.h"
 #include "compiler/generate.h"
 #include "compiler/tiling.h"
+#include "graph/custom.h"
 #include "graph/print.h"
 
 #include <inttypes.h>
@@ -58,6 +59,37 @@ static void print_launch(explanation *e, const rp_launch *launch) {
     rp_print(text, "\n");
 }
 
+static void print_call(explanation *e, const rp_call_step *call) {
+    const rp_node *node = rp_ir_node(e->request.graph->ir, call->source);
+    rp_print(&e->text, "  custom \"%s\"(", rp_custom_id_of(node).text);
+    for (uint32_t i = 0; i < call->buffers.count; i++) {
+        const char *joint = i == rp_node_input_count(node) ? ") -> (" : i ? ", " : "";
+        rp_print(&e->text, "%sb%u", joint, call->buffers.items[i]);
+    }
+    rp_print(&e->text, "): skipped if b%u, failure in b%u; op %u\n", call->skip, call->failed,
+             call->source);
+}
+
+static void print_stages(explanation *e) {
+    const rp_plan *plan = &e->compiled.plan;
+    uint32_t call = 0;
+    uint32_t launch = 0;
+    for (uint32_t stage = 0; stage < plan->stage_count; stage++) {
+        bool calls = call < plan->calls.count && plan->calls.items[call].stage == stage;
+        if (calls ||
+            (launch < plan->launches.count && plan->launches.items[launch].stage == stage)) {
+            rp_print(&e->text, "stage %u%s\n", stage,
+                     stage == plan->commit ? ", the commit point" : "");
+        }
+        if (calls) {
+            print_call(e, &plan->calls.items[call++]);
+        }
+        while (launch < plan->launches.count && plan->launches.items[launch].stage == stage) {
+            print_launch(e, &plan->launches.items[launch++]);
+        }
+    }
+}
+
 static void print_plan(explanation *e) {
     const rp_plan *plan = &e->compiled.plan;
     rp_print(&e->text, "plan for %s: %u launches of %u kernels in %u stages\n",
@@ -65,14 +97,7 @@ static void print_plan(explanation *e) {
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
         print_buffer(e, i);
     }
-    for (uint32_t i = 0; i < plan->launches.count; i++) {
-        const rp_launch *launch = &plan->launches.items[i];
-        if (i == 0 || launch[-1].stage != launch->stage) {
-            rp_print(&e->text, "stage %u%s\n", launch->stage,
-                     launch->stage == plan->commit ? ", the commit point" : "");
-        }
-        print_launch(e, launch);
-    }
+    print_stages(e);
 }
 
 static rp_status print_kernel(explanation *e, uint32_t number) {

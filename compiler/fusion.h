@@ -16,12 +16,13 @@ typedef enum rp_role {
     RP_ROLE_GIVEN, /* in its buffer from the start */
     RP_ROLE_ROOT,
     RP_ROLE_PATCH, /* a root that changes part of the buffer of its operand 0 */
+    RP_ROLE_CALL,  /* a custom op, or a result of it: they form a group that is no kernel */
 } rp_role;
 
 typedef struct rp_placement {
     rp_role role;
     uint32_t buffer; /* RP_NONE if it is not stored */
-    uint32_t group;  /* of a root or a patch */
+    uint32_t group;  /* of a root, a patch or a call */
     uint32_t cost;   /* of computing one element, with all that is inlined into it */
     bool is_row;     /* has one element for each result of its group's reductions */
     bool alone;      /* must not share a kernel with what it reads */
@@ -58,6 +59,11 @@ void rp_form_groups(rp_fusion *fusion);
 
 /* The buffer of a value; a new one in the workspace if it has none. */
 uint32_t rp_buffer_for(rp_fusion *fusion, rp_value value);
+/* A new buffer in the workspace, of the size of `model`. */
+uint32_t rp_buffer_like(rp_fusion *fusion, rp_value model);
+
+/* The value whose buffer, if it had one, would hold the elements of `value` in order. */
+rp_value rp_without_reshapes(const rp_ir *ir, rp_value value);
 
 /* The space that a root walks when it is a kernel by itself. For a matmul, that of its result. */
 rp_space rp_space_of(const rp_fusion *fusion, rp_value root);

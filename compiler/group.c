@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/shape.h"
+#include "graph/custom.h"
 
 #include <string.h>
 
@@ -126,7 +127,7 @@ static access access_to_operand(const rp_node *node, uint32_t operand, access ho
 static void find_leaves(grouper *g, leaf at) {
     const rp_node *node = rp_ir_node(g->ir, at.value);
     const rp_placement *values = g->fusion->values;
-    for (uint32_t i = 0; i < node->operand_count; i++) {
+    for (uint32_t i = 0; i < rp_node_input_count(node); i++) {
         leaf next = {node->operands[i],
                      access_to_operand(node, i, at.how, values[at.value].role == RP_ROLE_PATCH),
                      node->op == RP_OP_BROADCAST ? at.value : at.broadcast};
@@ -134,7 +135,7 @@ static void find_leaves(grouper *g, leaf at) {
         if (role == RP_ROLE_INLINE) {
             find_leaves(g, next);
         } else if (role != RP_ROLE_GIVEN) {
-            next.how = role == RP_ROLE_PATCH ? ELSEWHERE : next.how;
+            next.how = role == RP_ROLE_ROOT ? next.how : ELSEWHERE;
             RP_PUSH(g->fusion->arena, &g->leaves, next);
         }
     }
@@ -278,7 +279,10 @@ static void place_root(grouper *g, rp_value root) {
 void rp_form_groups(rp_fusion *f) {
     grouper g = {.fusion = f, .ir = f->ir, .scalars = RP_NONE};
     for (rp_value value = 0; value < f->ir->nodes.count; value++) {
-        if (f->values[value].role >= RP_ROLE_ROOT) {
+        const rp_node *node = rp_ir_node(f->ir, value);
+        if (node->op == RP_OP_RESULT) {
+            f->values[value].group = f->values[node->operands[0]].group;
+        } else if (f->values[value].role >= RP_ROLE_ROOT) {
             place_root(&g, value);
         }
     }

@@ -7,9 +7,10 @@
 #include "base/arithmetic.h"
 #include "compiler/rewrite.h"
 #include "compiler/shape.h"
+#include "graph/custom.h"
 
 typedef struct layouts {
-    bool *pinned; /* the value's elements reach a bound tensor in order, so it stays row-major */
+    bool *pinned; /* the value's elements reach a bound tensor or a custom op in order */
     uint32_t *uses;
 } layouts;
 
@@ -34,6 +35,9 @@ static bool *find_pinned(const rp_ir *ir, rp_arena *arena) {
         bool keeps_first = node->op == RP_OP_RESHAPE || node->op == RP_OP_OVERWRITE;
         for (uint32_t i = 0; i < (elementwise ? node->operand_count : keeps_first); i++) {
             pinned[node->operands[i]] |= pinned[value];
+        }
+        for (uint32_t i = 0; node->op == RP_OP_CUSTOM && i < rp_node_input_count(node); i++) {
+            pinned[node->operands[i]] = true;
         }
     }
     return pinned;

@@ -7,12 +7,13 @@
 #include "compiler/plan.h"
 
 /* Replaces each dim that is not RP_VARIES with its value, and makes each check in the data an
- * output after the graph's own: a u64. Each is appended to `checks`, without its buffer. */
+ * output after the graph's own: a u64. Each is appended to `checks`, without its buffer. Custom ops
+ * get their guards (guard.h). */
 rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_checks *checks);
 
 /* Rewrites what the CPU has no kernel for in terms of what it has: convolution, attention, products
- * with a vector, and sums in narrow types. Afterwards every op has one result, and a copy means
- * that its value is to be stored. */
+ * with a vector, and sums in narrow types. Afterwards only a custom op has several results, and a
+ * copy means that its value is to be stored. */
 rp_ir *rp_expand_ops(const rp_ir *ir);
 
 /* Chooses the order in which each intermediate's axes lie in memory. */

@@ -102,6 +102,21 @@ static void code_launch(codec *c, const rp_plan *plan, rp_launch *launch) {
     }
 }
 
+static void code_call(codec *c, const rp_plan *plan, rp_call_step *call) {
+    call->source = code_index(c, call->source, c->ir ? c->ir->nodes.count : 0);
+    call->stage = code_index(c, call->stage, plan->commit);
+    CODE_LENGTH(c, &call->buffers);
+    for (uint32_t i = 0; i < call->buffers.count; i++) {
+        call->buffers.items[i] = code_index(c, call->buffers.items[i], plan->buffers.count);
+    }
+    call->skip = code_index(c, call->skip, plan->buffers.count);
+    call->failed = code_index(c, call->failed, plan->buffers.count);
+    if (!c->writer && !c->reader.failed) {
+        const rp_node *node = rp_ir_node(c->ir, call->source);
+        c->reader.failed = node->op != RP_OP_CUSTOM || node->operand_count != call->buffers.count;
+    }
+}
+
 static void code_plan(codec *c, rp_plan *plan) {
     plan->stage_count = code_index(c, plan->stage_count, c->reader.left);
     plan->commit = code_index(c, plan->commit, plan->stage_count + 1);
@@ -120,6 +135,10 @@ static void code_plan(codec *c, rp_plan *plan) {
     CODE_LENGTH(c, &plan->launches);
     for (uint32_t i = 0; i < plan->launches.count; i++) {
         code_launch(c, plan, &plan->launches.items[i]);
+    }
+    CODE_LENGTH(c, &plan->calls);
+    for (uint32_t i = 0; i < plan->calls.count; i++) {
+        code_call(c, plan, &plan->calls.items[i]);
     }
     CODE_LENGTH(c, &plan->checks);
     for (uint32_t i = 0; i < plan->checks.count; i++) {

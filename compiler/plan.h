@@ -62,13 +62,25 @@ typedef struct rp_check {
 
 typedef RP_VECTOR(rp_check) rp_checks;
 
-/* Launches are sorted by stage, and those of one stage are independent. Every check is done, and no
- * state is written, before the stage `commit`, which may be one past the last. */
+/* A custom op. It is independent of the launches in its stage. */
+typedef struct rp_call_step {
+    rp_value source;
+    uint32_t stage;
+    uint32_t group;     /* not stored */
+    rp_indices buffers; /* one for each operand of the source: its inputs, then its results */
+    uint32_t skip;      /* the buffer of a bool: whether its operands are spoiled */
+    uint32_t failed;    /* likewise, to be set: whether it failed or was skipped */
+} rp_call_step;
+
+/* Launches and calls are sorted by stage, and those of one stage are independent. Every check and
+ * call is done, and no state is written, before the stage `commit`, which may be one past the last.
+ */
 typedef struct rp_plan {
     RP_VECTOR(rp_expression) expressions;
     RP_VECTOR(rp_key) kernels;
     RP_VECTOR(rp_buffer) buffers;
     RP_VECTOR(rp_launch) launches;
+    RP_VECTOR(rp_call_step) calls;
     rp_checks checks;
     uint32_t stage_count;
     uint32_t commit;

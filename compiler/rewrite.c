@@ -3,7 +3,7 @@
 #include "compiler/shape.h"
 
 enum {
-    MAX_OPERANDS = 8
+    MAX_OPERANDS = 8 /* of an op without effects */
 };
 
 rp_node rp_node_of(const rp_rewriter *r, rp_value value) {
@@ -20,7 +20,19 @@ static void check(rp_rewriter *r, rp_status status) {
     }
 }
 
+static rp_value append(rp_rewriter *r, rp_node node) {
+    rp_value value = RP_NONE;
+    node.source = r->source;
+    check(r, rp_ir_add(r->to, &node, &value));
+    return value;
+}
+
 rp_value rp_emit(rp_rewriter *r, const rp_node *node) {
+    /* A slot is itself, a copy asks for memory of its own, and an effect happens each time. */
+    if (rp_op_describe(node->op)->op_class == RP_OP_CLASS_SLOT || node->op == RP_OP_COPY ||
+        rp_op_has_effects(node->op)) {
+        return append(r, *node);
+    }
     int64_t key[1 + MAX_OPERANDS + RP_MAX_ATTRIBUTES] = {node->op};
     size_t length = 1;
     for (uint32_t i = 0; i < node->operand_count; i++) {
@@ -29,18 +41,11 @@ rp_value rp_emit(rp_rewriter *r, const rp_node *node) {
     for (uint32_t i = 0; i < node->attribute_count; i++) {
         key[length++] = node->attributes[i];
     }
-    /* A slot is itself, and a copy asks for memory of its own. */
-    bool unique = rp_op_describe(node->op)->op_class == RP_OP_CLASS_SLOT || node->op == RP_OP_COPY;
-    rp_value value = unique ? RP_NONE : rp_interner_find(&r->known, key, length * sizeof key[0]);
+    rp_value value = rp_interner_find(&r->known, key, length * sizeof key[0]);
     if (value != RP_NONE) {
         return value;
     }
-    rp_node sourced = *node;
-    sourced.source = r->source;
-    check(r, rp_ir_add(r->to, &sourced, &value));
-    if (unique) {
-        return value;
-    }
+    value = append(r, *node);
     /* Known before it is simplified, so that a rule which arrives at the same node stops there. */
     rp_intern(r->arena, &r->known, key, length * sizeof key[0], value);
     rp_node added = rp_node_of(r, value);
@@ -67,6 +72,7 @@ uint32_t *rp_count_uses(const rp_ir *ir, rp_arena *arena) {
     }
     for (rp_value value = ir->nodes.count; value-- > 0;) {
         const rp_node *node = rp_ir_node(ir, value);
+        uses[value] += rp_op_has_effects(node->op);
         for (uint32_t i = 0; uses[value] > 0 && i < node->operand_count; i++) {
             uses[node->operands[i]]++;
         }
@@ -76,7 +82,9 @@ uint32_t *rp_count_uses(const rp_ir *ir, rp_arena *arena) {
 
 static rp_value rewrite_value(rp_rewriter *r, rp_rewrite_rule *rule, rp_value value) {
     rp_node node = *rp_ir_node(r->from, value);
-    rp_value operands[MAX_OPERANDS];
+    rp_value few[MAX_OPERANDS];
+    rp_value *operands =
+        node.operand_count <= MAX_OPERANDS ? few : RP_NEW(r->arena, rp_value, node.operand_count);
     for (uint32_t i = 0; i < node.operand_count; i++) {
         operands[i] = r->mapped[node.operands[i]];
     }

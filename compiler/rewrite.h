@@ -25,7 +25,8 @@ typedef rp_value rp_rewrite_rule(rp_rewriter *r, rp_value value, const rp_node *
  * followed by any outputs that the rule adds. */
 rp_ir *rp_rewrite(const rp_ir *from, rp_extents *extents, rp_rewrite_rule *rule, void *context);
 
-/* For each value, how many operands, outputs and updates of the live graph it is. */
+/* For each value, how many operands, outputs and updates of the live graph it is. Having effects
+ * counts as one more. */
 uint32_t *rp_count_uses(const rp_ir *ir, rp_arena *arena);
 
 /* A node that does not verify throws: the graph's dims do not fit it, or a view is too large. */

@@ -1,5 +1,7 @@
 #include "compiler/fusion.h"
 
+#include "graph/custom.h"
+
 #include <assert.h>
 
 enum {
@@ -29,9 +31,13 @@ static uint32_t add_buffer(rp_fusion *f, rp_place place, uint32_t slot, rp_value
     return f->plan->buffers.count - 1;
 }
 
+uint32_t rp_buffer_like(rp_fusion *f, rp_value model) {
+    return add_buffer(f, RP_PLACE_WORKSPACE, 0, model);
+}
+
 uint32_t rp_buffer_for(rp_fusion *f, rp_value value) {
     if (f->values[value].buffer == RP_NONE) {
-        f->values[value].buffer = add_buffer(f, RP_PLACE_WORKSPACE, 0, value);
+        f->values[value].buffer = rp_buffer_like(f, value);
     }
     return f->values[value].buffer;
 }
@@ -46,16 +52,58 @@ static rp_value append_copy(rp_fusion *f, rp_value value) {
     return added;
 }
 
+rp_value rp_without_reshapes(const rp_ir *ir, rp_value value) {
+    while (rp_ir_node(ir, value)->op == RP_OP_RESHAPE) {
+        value = rp_ir_node(ir, value)->operands[0];
+    }
+    return value;
+}
+
+static bool comes_from_call(const rp_node *node) {
+    return node->op == RP_OP_CUSTOM || node->op == RP_OP_RESULT;
+}
+
 /* The root that writes `value` to a bound buffer: itself, unless it already lives elsewhere. */
 static rp_value claim(rp_fusion *f, rp_value value) {
-    while (rp_ir_node(f->ir, value)->op == RP_OP_RESHAPE) {
-        value = rp_ir_node(f->ir, value)->operands[0];
-    }
+    value = rp_without_reshapes(f->ir, value);
     if (f->values[value].buffer != RP_NONE) {
         return append_copy(f, value);
     }
     f->values[value].role = RP_ROLE_ROOT;
     return value;
+}
+
+/* Custom ops run before the commit point, so what they touch cannot be a state's new value in its
+ * final place. It gets a buffer first, and the state a copy of that. */
+static void keep_calls_off_state(rp_fusion *f) {
+    bool *touched = RP_NEW(f->arena, bool, f->ir->nodes.count);
+    for (rp_value value = 0; value < f->ir->nodes.count; value++) {
+        const rp_node *node = rp_ir_node(f->ir, value);
+        touched[value] = comes_from_call(node);
+        for (uint32_t i = 0; node->op == RP_OP_CUSTOM && i < rp_node_input_count(node); i++) {
+            touched[rp_without_reshapes(f->ir, node->operands[i])] = true;
+        }
+    }
+    for (uint32_t i = 0; i < f->ir->slots[RP_SLOT_STATE].count; i++) {
+        rp_value update = f->ir->slots[RP_SLOT_STATE].items[i].update;
+        if (update != RP_NONE && touched[rp_without_reshapes(f->ir, update)]) {
+            rp_buffer_for(f, rp_without_reshapes(f->ir, update));
+        }
+    }
+}
+
+/* Each input of a custom op is stored, where it may be already. */
+static void place_calls(rp_fusion *f) {
+    for (rp_value value = 0; value < f->ir->nodes.count; value++) {
+        const rp_node *node = rp_ir_node(f->ir, value);
+        f->values[value].role = comes_from_call(node) ? RP_ROLE_CALL : f->values[value].role;
+        for (uint32_t i = 0; node->op == RP_OP_CUSTOM && i < rp_node_input_count(node); i++) {
+            rp_value input = rp_without_reshapes(f->ir, node->operands[i]);
+            rp_role *role = &f->values[input].role;
+            *role = *role == RP_ROLE_DEAD ? RP_ROLE_ROOT : *role;
+            rp_buffer_for(f, input);
+        }
+    }
 }
 
 static void bind_slots(rp_fusion *f, const rp_checks *checks, const bool *staged) {
@@ -70,6 +118,7 @@ static void bind_slots(rp_fusion *f, const rp_checks *checks, const bool *staged
             f->values[value].buffer = add_buffer(f, places[node->op], node->slot, value);
         }
     }
+    keep_calls_off_state(f);
     for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count; i++) {
         const rp_slot *state = &ir->slots[RP_SLOT_STATE].items[i];
         if (state->update != RP_NONE) {
@@ -105,7 +154,7 @@ static demand *find_demands(const rp_fusion *f) {
     demand *demands = RP_NEW(f->arena, demand, f->ir->nodes.count);
     for (rp_value value = f->ir->nodes.count; value-- > 0;) {
         const rp_node *node = rp_ir_node(f->ir, value);
-        bool bound = f->values[value].role == RP_ROLE_ROOT;
+        bool bound = f->values[value].role >= RP_ROLE_ROOT;
         if (!bound && demands[value].uses == 0) {
             continue;
         }
@@ -113,7 +162,7 @@ static demand *find_demands(const rp_fusion *f) {
             !bound && is_transparent(f->ir, node) ? demands[value] : (demand){.uses = 1};
         passed.repeated |= node->op == RP_OP_BROADCAST || node->op == RP_OP_WINDOW;
         passed.packed |= node->op == RP_OP_MATMUL;
-        for (uint32_t i = 0; i < node->operand_count; i++) {
+        for (uint32_t i = 0; i < rp_node_input_count(node); i++) {
             demand *operand = &demands[node->operands[i]];
             bool same_element = i > 0 && node->operands[i] == node->operands[i - 1] &&
                                 rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
@@ -231,6 +280,7 @@ void rp_choose_roots(rp_fusion *f, const rp_checks *checks, const bool *staged) 
     f->random_buffer = f->plan->buffers.count;
     RP_PUSH(f->arena, &f->plan->buffers, {.place = RP_PLACE_RANDOM, .bytes = 2 * sizeof(uint64_t)});
     bind_slots(f, checks, staged);
+    place_calls(f);
     demand *demands = find_demands(f);
     place_patches(f, demands);
     supply *supplies = RP_NEW(f->arena, supply, ir->nodes.count);

@@ -91,7 +91,7 @@ static void connect_writers(scheduler *s) {
         if (placed->role == RP_ROLE_PATCH) {
             need(s, f->values[rp_ir_node(f->ir, value)->operands[0]].group, placed->group);
         }
-        if (is_check[placed->buffer]) {
+        if (is_check[placed->buffer] || placed->role == RP_ROLE_CALL) {
             need(s, placed->group, s->commit);
         }
         if (s->plan->buffers.items[placed->buffer].place == RP_PLACE_STATE &&
@@ -193,6 +193,9 @@ static void sort_launches(scheduler *s) {
         plan->stage_count =
             plan->stage_count > s->steps[i].stage ? plan->stage_count : s->steps[i].stage + 1;
     }
+    for (uint32_t i = 0; i < plan->calls.count; i++) {
+        plan->calls.items[i].stage = s->steps[plan->calls.items[i].group].stage;
+    }
     uint32_t *starts = RP_NEW(arena, uint32_t, plan->stage_count + 1);
     for (uint32_t i = 0; i < s->commit; i++) {
         starts[s->steps[i].stage + 1] += plan->launches.items[i].tasks != 0;
@@ -210,17 +213,28 @@ static void sort_launches(scheduler *s) {
     plan->launches.count = starts[plan->stage_count];
 }
 
+static void keep_alive(rp_plan *plan, bool *seen, uint32_t number, uint32_t stage) {
+    rp_buffer *buffer = &plan->buffers.items[number];
+    buffer->first_stage = seen[number] && buffer->first_stage < stage ? buffer->first_stage : stage;
+    buffer->last_stage = buffer->last_stage > stage ? buffer->last_stage : stage;
+    seen[number] = true;
+}
+
 static void set_lifetimes(rp_plan *plan, rp_arena *arena) {
     bool *seen = RP_NEW(arena, bool, plan->buffers.count);
     for (uint32_t i = 0; i < plan->launches.count; i++) {
         const rp_launch *launch = &plan->launches.items[i];
         for (uint32_t j = 0; j < launch->arguments.count; j++) {
-            uint32_t number = launch->arguments.items[j].buffer;
-            rp_buffer *buffer = &plan->buffers.items[number];
-            buffer->first_stage = seen[number] ? buffer->first_stage : launch->stage;
-            buffer->last_stage = launch->stage;
-            seen[number] = true;
+            keep_alive(plan, seen, launch->arguments.items[j].buffer, launch->stage);
         }
+    }
+    for (uint32_t i = 0; i < plan->calls.count; i++) {
+        const rp_call_step *call = &plan->calls.items[i];
+        for (uint32_t j = 0; j < call->buffers.count; j++) {
+            keep_alive(plan, seen, call->buffers.items[j], call->stage);
+        }
+        keep_alive(plan, seen, call->skip, call->stage);
+        keep_alive(plan, seen, call->failed, call->stage);
     }
     for (uint32_t i = 0; i < plan->checks.count; i++) {
         rp_buffer *buffer = &plan->buffers.items[plan->checks.items[i].buffer];

@@ -2,21 +2,24 @@
  * simplifying may merge or drop a gather, but its bad index still fails the replay. */
 #include "compiler/passes.h"
 
-#include "compiler/rewrite.h"
+#include "compiler/guard.h"
 #include "compiler/shape.h"
 
 typedef struct specialiser {
     rp_extent *extents; /* what each expression of the source has become */
     rp_checks *checks;
+    rp_guards guards;
 } specialiser;
 
 /* The check holds if each element of the witness, as an unsigned number, is below the limit. */
 static void add_check(rp_rewriter *r, rp_value witness, rp_extent limit) {
+    specialiser *s = r->context;
     unsigned all_axes = (1U << rp_type_of(r, witness).rank) - 1;
     rp_value worst = rp_emit_reduce(r, rp_emit_cast(r, witness, RP_U64), RP_OP_MAX, all_axes);
     RP_PUSH(r->arena, &r->to->slots[RP_SLOT_OUTPUT],
             {.name = "(check)", .value = worst, .update = RP_NONE});
-    RP_PUSH(r->arena, ((specialiser *)r->context)->checks, {.source = r->source, .limit = limit});
+    RP_PUSH(r->arena, s->checks, {.source = r->source, .limit = limit});
+    rp_guard_check(r, &s->guards, r->source, worst, limit);
 }
 
 static void check_operands(rp_rewriter *r, const rp_node *node) {
@@ -37,8 +40,12 @@ static void check_operands(rp_rewriter *r, const rp_node *node) {
 }
 
 static rp_value specialise_node(rp_rewriter *r, rp_value value, const rp_node *node) {
-    const specialiser *s = r->context;
+    specialiser *s = r->context;
     r->source = value;
+    rp_guard_inherit(r, &s->guards, value);
+    if (node->op == RP_OP_CUSTOM) {
+        return rp_emit_guarded(r, &s->guards, value, node);
+    }
     if (node->op == RP_OP_COPY) {
         return node->operands[0];
     }
@@ -57,7 +64,8 @@ static rp_value specialise_node(rp_rewriter *r, rp_value value, const rp_node *n
 
 rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_checks *checks) {
     rp_extents *table = rp_ir_create(arena)->extents;
-    specialiser s = {RP_NEW(arena, rp_extent, ir->extents->expressions.count), checks};
+    specialiser s = {RP_NEW(arena, rp_extent, ir->extents->expressions.count), checks,
+                     rp_guards_for(ir, arena)};
     for (uint32_t i = 0; i < ir->extents->expressions.count; i++) {
         const rp_expression *e = &ir->extents->expressions.items[i];
         if (e->kind == RP_EXPRESSION_DIM && dims[e->left] != RP_VARIES) {

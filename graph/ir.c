@@ -146,6 +146,15 @@ bool *rp_ir_live_values(const rp_ir *ir, rp_arena *arena) {
     return live;
 }
 
+rp_value rp_ir_first_effect(const rp_ir *ir) {
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        if (rp_op_has_effects(rp_ir_node(ir, value)->op)) {
+            return value;
+        }
+    }
+    return RP_NONE;
+}
+
 bool rp_type_equal(const rp_type *a, const rp_type *b) {
     return a->dtype == b->dtype && a->rank == b->rank &&
            memcmp(a->shape, b->shape, (size_t)a->rank * sizeof a->shape[0]) == 0;

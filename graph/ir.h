@@ -106,6 +106,9 @@ bool rp_ir_result_type(const rp_ir *ir, const rp_node *node, int64_t index, rp_t
  * an op with effects. */
 bool *rp_ir_live_values(const rp_ir *ir, rp_arena *arena);
 
+/* The first op with effects, or RP_NONE. */
+rp_value rp_ir_first_effect(const rp_ir *ir);
+
 bool rp_type_equal(const rp_type *a, const rp_type *b);
 rp_extent rp_type_count(rp_extents *table, const rp_type *type);
 

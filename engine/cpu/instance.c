@@ -129,6 +129,11 @@ static rp_status instantiate(void *context) {
         instance->scratch_bytes = rp_max_i64(instance->scratch_bytes,
                                              rp_round_up(value_of(d, launch->scratch_bytes), PAGE));
     }
+    int64_t most_arrays = 0;
+    for (uint32_t i = 0; i < plan->calls.count; i++) {
+        most_arrays = rp_max_i64(most_arrays, plan->calls.items[i].buffers.count);
+    }
+    instance->arrays = RP_NEW(arena, rp_array, (size_t)most_arrays);
     instance->words = RP_NEW(arena, uint64_t, word_count);
     instance->addresses = RP_NEW(arena, char *, plan->buffers.count);
     instance->offsets = RP_NEW(arena, int64_t, plan->buffers.count);

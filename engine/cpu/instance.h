@@ -29,6 +29,7 @@ struct rp_instance {
     uint64_t *words;  /* those of each launch in turn */
     RP_VECTOR(rp_item) items;
     rp_stage *stages;
+    rp_array *arrays;      /* enough for the operands of any of the plan's calls */
     int threads;           /* 1 if no stage is shared */
     int64_t scratch_bytes; /* of one thread */
     uint64_t random[2];

@@ -2,6 +2,7 @@
 #include "engine/cpu/instance.h"
 
 #include "compiler/tiling.h"
+#include "engine/cpu/call.h"
 #include "engine/cpu/machine.h"
 
 #include <stdlib.h>
@@ -111,6 +112,20 @@ static void run_stages(runner *r, uint32_t first, uint32_t end) {
     }
 }
 
+/* Returns whether no custom op failed. */
+static bool run_up_to_commit(runner *r) {
+    bool succeeded = true;
+    uint32_t done = 0;
+    for (uint32_t i = 0; i < r->plan->calls.count; i++) {
+        const rp_call_step *call = &r->plan->calls.items[i];
+        run_stages(r, done, call->stage);
+        done = call->stage;
+        succeeded &= rp_cpu_call(r->instance, r->run, call);
+    }
+    run_stages(r, done, r->plan->commit);
+    return succeeded;
+}
+
 static bool checks_hold(const runner *r) {
     bool hold = true;
     for (uint32_t i = 0; i < r->plan->checks.count; i++) {
@@ -168,8 +183,8 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     rp_float_mode mode = rp_float_mode_reset();
     rp_status status = RP_OK;
     bind(&r);
-    run_stages(&r, 0, r.plan->commit);
-    if (checks_hold(&r) || rp_run_commits_anyway(run)) {
+    bool called = run_up_to_commit(&r);
+    if ((checks_hold(&r) && called) || rp_run_commits_anyway(run)) {
         run_stages(&r, r.plan->commit, r.plan->stage_count);
     } else {
         status = finish_on_copies(&r);

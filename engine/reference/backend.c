@@ -1,6 +1,8 @@
 /* The reference device: evaluates a graph's nodes in order, each into memory of its own. Nothing
  * that the caller can see is written before the last node has succeeded. */
+#include "engine/custom.h"
 #include "engine/reference/ops.h"
+#include "graph/custom.h"
 #include "graph/print.h"
 
 #include <assert.h>
@@ -44,49 +46,106 @@ static void release_instance(rp_instance *instance) {
     (void)instance;
 }
 
-static rp_status step(const rp_program *program, const rp_run *run, rp_value value,
-                      rp_outcome *values) {
-    const rp_ir *ir = program->graph->ir;
+/* What a run knows of a value. */
+typedef struct known {
+    rp_outcome outcome;
+    bool spoiled; /* it failed, or depends on an op that did */
+
+    /* A custom op has these in place of an outcome: its inputs, borrowed, and then its results. */
+    rp_array *arrays;
+    rp_status error;
+} known;
+
+static const rp_array *result_of(const rp_ir *ir, const known *values, rp_value value, int64_t k) {
+    const known *producer = &values[value];
+    return producer->arrays ? &producer->arrays[rp_node_input_count(rp_ir_node(ir, value)) + k]
+                            : &producer->outcome.results[k];
+}
+
+static void forget(const rp_node *node, known *value) {
+    rp_outcome_release(&value->outcome);
+    for (uint32_t i = rp_node_input_count(node); value->arrays && i <= node->operand_count; i++) {
+        rp_array_release(&value->arrays[i]);
+    }
+    free(value->arrays);
+    value->arrays = NULL;
+}
+
+/* One more array, an empty one, is the value of an op without results. */
+static rp_status call(const rp_ir *ir, const rp_run *run, rp_value value, known *values) {
+    const rp_node *node = rp_ir_node(ir, value);
+    rp_array *arrays = values[value].arrays = calloc(node->operand_count + 1UL, sizeof *arrays);
+    if (!arrays) {
+        return rp_out_of_memory();
+    }
+    rp_custom_describe(ir, run->sizes, node, arrays);
+    arrays[node->operand_count] = (rp_array){.dtype = RP_BOOL, .shape.rank = 1};
+    for (uint32_t i = 0; i <= node->operand_count; i++) {
+        if (i < rp_node_input_count(node)) {
+            arrays[i].data = result_of(ir, values, node->operands[i], 0)->data;
+        } else {
+            RP_TRY(rp_array_create(arrays[i].dtype, arrays[i].shape, &arrays[i]));
+        }
+    }
+    values[value].error = values[value].spoiled ? RP_OK : rp_custom_run(node, "reference", arrays);
+    return RP_OK;
+}
+
+static rp_status evaluate(const rp_ir *ir, const rp_run *run, rp_value value, known *values) {
     const rp_node *node = rp_ir_node(ir, value);
     rp_array operands[RP_MAX_OPERANDS];
     assert(node->operand_count <= RP_MAX_OPERANDS);
     for (uint32_t i = 0; i < node->operand_count; i++) {
-        operands[i] = values[node->operands[i]].results[rp_reference_result_read(node)];
+        operands[i] = *result_of(ir, values, node->operands[i], rp_reference_result_read(node));
     }
-    rp_status status = rp_reference_evaluate(ir, run, value, operands, &values[value]);
+    return rp_reference_evaluate(ir, run, value, operands, &values[value].outcome);
+}
+
+static rp_status step(const rp_program *program, const rp_run *run, rp_value value, known *values) {
+    const rp_ir *ir = program->graph->ir;
+    const rp_node *node = rp_ir_node(ir, value);
+    known *own = &values[value];
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        own->spoiled |= values[node->operands[i]].spoiled;
+    }
+    rp_status status = (node->op == RP_OP_CUSTOM ? call : evaluate)(ir, run, value, values);
     if (status) {
         return rp_status_prefix(status, "%s", rp_node_phrase(ir, value).text);
     }
+    own->spoiled |= own->outcome.faulted || own->error;
     for (uint32_t i = 0; i <= node->operand_count; i++) {
         rp_value used = i < node->operand_count ? node->operands[i] : value;
         if (program->last_use[used] == value) {
-            rp_outcome_release(&values[used]);
+            forget(rp_ir_node(ir, used), &values[used]);
         }
     }
     return RP_OK;
 }
 
-static void copy_out(void *destination, const rp_outcome *value) {
-    assert(value->results[0].data);
-    memcpy(destination, value->results[0].data, rp_array_bytes(&value->results[0]));
+static void copy_out(void *destination, const rp_array *array) {
+    assert(array->data);
+    memcpy(destination, array->data, rp_array_bytes(array));
 }
 
-static void commit(const rp_ir *ir, const rp_run *run, const rp_outcome *values) {
+static void commit(const rp_ir *ir, const rp_run *run, known *values) {
     bool faulted = false;
     for (rp_value value = 0; value < ir->nodes.count; value++) {
-        if (values[value].faulted) {
+        known *own = &values[value];
+        if (own->outcome.faulted || own->error) {
             faulted = true;
-            run->report(run->context, (rp_fault){.node = value, .index = values[value].bad_index});
+            run->report(run->context, (rp_fault){value, own->outcome.bad_index, own->error});
+            own->error = RP_OK;
         }
     }
     for (uint32_t i = 0; i < ir->slots[RP_SLOT_OUTPUT].count; i++) {
-        copy_out(run->outputs[i], &values[ir->slots[RP_SLOT_OUTPUT].items[i].value]);
+        rp_value output = ir->slots[RP_SLOT_OUTPUT].items[i].value;
+        copy_out(run->outputs[i], result_of(ir, values, output, 0));
     }
     bool updating = !faulted || rp_run_commits_anyway(run);
     for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count && updating; i++) {
         rp_value update = ir->slots[RP_SLOT_STATE].items[i].update;
         if (update != RP_NONE) {
-            copy_out(run->state[i], &values[update]);
+            copy_out(run->state[i], result_of(ir, values, update, 0));
         }
     }
 }
@@ -94,7 +153,7 @@ static void commit(const rp_ir *ir, const rp_run *run, const rp_outcome *values)
 static rp_status interpret(rp_instance *instance, const rp_run *run) {
     const rp_program *program = (const rp_program *)instance;
     const rp_ir *ir = program->graph->ir;
-    rp_outcome *values = calloc((size_t)ir->nodes.count + 1, sizeof *values);
+    known *values = calloc((size_t)ir->nodes.count + 1, sizeof *values);
     if (!values) {
         return rp_out_of_memory();
     }
@@ -106,7 +165,8 @@ static rp_status interpret(rp_instance *instance, const rp_run *run) {
         commit(ir, run, values);
     }
     for (rp_value value = 0; value < ir->nodes.count; value++) {
-        rp_outcome_release(&values[value]);
+        forget(rp_ir_node(ir, value), &values[value]);
+        rp_status_free(values[value].error);
     }
     free(values);
     return status;

@@ -11,6 +11,7 @@
 
 #include <string.h>
 
+/* Of an op without effects. */
 #define RP_MAX_OPERANDS 7
 #define RP_MAX_RESULTS 4
 
@@ -24,9 +25,9 @@ typedef struct rp_outcome {
     int64_t bad_index; /* as in rp_fault; 0 for a divisor */
 } rp_outcome;
 
-/* Evaluates node `value` on `operands`, which have the types that `run->sizes` gives them. Of
- * `run` it reads only the sizes, the random state and, for a node that declares a slot, that slot.
- * Fails only for lack of memory. The caller releases `out_outcome`. */
+/* Evaluates node `value`, which has no effects, on `operands` of the types that `run->sizes` gives.
+ * Of `run` it reads only the sizes, the random state and, for a node that declares a slot, that
+ * slot. Fails only for lack of memory. The caller releases `out_outcome`. */
 RP_MUST_USE rp_status rp_reference_evaluate(const rp_ir *ir, const rp_run *run, rp_value value,
                                             const rp_array *operands, rp_outcome *out_outcome);
 

@@ -5,6 +5,7 @@
 
 #include "reprise/backward.h"
 #include "reprise/capture.h"
+#include "reprise/custom.h"
 #include "reprise/nn.h"
 #include "reprise/ops.h"
 #include "reprise/optim.h"
@@ -31,6 +32,9 @@
 /* stream.h */
 #define rp_keep(...) RP_LOCATED(keep, __VA_ARGS__)
 #define rp_assign(...) RP_LOCATED(assign, __VA_ARGS__)
+
+/* custom.h */
+#define rp_custom(...) RP_LOCATED(custom, __VA_ARGS__)
 
 /* ops/create.h */
 #define rp_constant(...) RP_LOCATED(constant, __VA_ARGS__)

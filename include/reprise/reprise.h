@@ -7,6 +7,7 @@
 #include "reprise/backward.h"
 #include "reprise/capture.h"
 #include "reprise/client.h"
+#include "reprise/custom.h"
 #include "reprise/device.h"
 #include "reprise/explain.h"
 #include "reprise/graph.h"

@@ -8,7 +8,7 @@ add_executable(fuzz-graphs main.c)
 target_link_libraries(fuzz-graphs PRIVATE fuzz_support)
 
 # The tester's own tests: that it covers the op table, and catches a back end that is wrong.
-add_executable(test-fuzz test_bounds.c test_campaign.c)
+add_executable(test-fuzz test_bounds.c test_campaign.c test_custom.c)
 target_link_libraries(test-fuzz PRIVATE fuzz_support test_support)
 
 # Both lie beside the other tests, where the link to the modules is.

@@ -258,6 +258,7 @@ Test(fuzz_campaign, every_op_and_dtype_turns_up) {
         }
         case_release(c);
     }
+    /* Ops with effects have no meaning to predict; test_custom.c splices them into these graphs. */
     for (int op = 0; op < RP_OP_END; op++) {
         cr_expect(ops[op] || !rp_op_describe(op) || rp_op_has_effects(op), "no graph has op %d",
                   op);
