@@ -19,13 +19,17 @@ file(GLOB gpt_sources CONFIGURE_DEPENDS examples/gpt/*.c)
 add_executable(train-gpt ${gpt_sources})
 target_link_libraries(train-gpt PRIVATE tools_common)
 
+add_library(loader-plugin MODULE examples/loader_plugin.c)
+set_target_properties(loader-plugin PROPERTIES PREFIX "")
+target_link_libraries(loader-plugin PRIVATE reprise)
+
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
 add_executable(reprise-bench ${bench_sources} examples/gpt/model.c)
 target_link_libraries(reprise-bench PRIVATE tools_common)
 
 # Everything but the tests: these programs, and the modules that the library loads.
 add_custom_target(programs)
-add_dependencies(programs reprise-cli train-fashion train-gpt reprise-bench)
+add_dependencies(programs reprise-cli train-fashion train-gpt loader-plugin reprise-bench)
 get_directory_property(top_targets DIRECTORY ${PROJECT_SOURCE_DIR} BUILDSYSTEM_TARGETS)
 foreach(target IN LISTS top_targets)
   get_target_property(type ${target} TYPE)

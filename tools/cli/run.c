@@ -1,11 +1,14 @@
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "cli/plugins.h"
 #include "common/progress.h"
 #include "common/report.h"
 #include "common/timing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* Steps whose outputs are printed, beside the first. */
 enum {
@@ -14,6 +17,7 @@ enum {
 
 typedef struct run_options {
     binding_options bindings;
+    text_list plugins;
     int64_t steps; /* 0 for one pass */
     const char *outputs;
     const char *save_state;
@@ -139,6 +143,7 @@ static rp_status print_result(const job *work, const run_options *options, json_
 static rp_status run(run_options *options, job *work, json_t *values) {
     RP_TRY(check_can_save(options->save_state));
     RP_TRY(check_can_save(options->outputs));
+    RP_TRY(load_plugins(&options->plugins));
     RP_TRY(job_open(&options->bindings, work));
     if (options->steps == 0) {
         options->steps = job_steps_in_pass(work);
@@ -164,6 +169,7 @@ int run_command(const char *command, int argc, char **argv) {
          .least = 1},
         {"--outputs", "F", "save the last step's outputs, as safetensors", .text = &chosen.outputs},
         {"--save-state", "F", "save the final state, as safetensors", .text = &chosen.save_state},
+        PLUGIN_OPTION(chosen.plugins),
         {"--json", NULL, "print the result as JSON", .flag = &chosen.json},
         {0},
     };
@@ -178,12 +184,17 @@ int run_command(const char *command, int argc, char **argv) {
     };
     parse_options(command, &syntax, argc, argv);
     binding_options_require_valid(command, &chosen.bindings);
+    if (chosen.plugins.count > 0 && strstr(chosen.bindings.device, "://")) {
+        usage_error(command,
+                    "a remote device's custom ops run there: give --plugin to reprise serve");
+    }
 
     job work = {0};
     json_t *values = json_object();
     rp_status status = values ? run(&chosen, &work, values) : out_of_memory();
     json_decref(values);
     job_close(&work);
+    free((void *)chosen.plugins.items);
     binding_options_release(&chosen.bindings);
     return finish(command, status);
 }

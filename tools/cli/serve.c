@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "common/options.h"
+#include "cli/plugins.h"
 #include "common/report.h"
 
 #include <reprise/server.h>
@@ -38,10 +38,12 @@ static rp_status serve(const rp_server_options *options) {
 int serve_command(const char *command, int argc, char **argv) {
     rp_server_options server = {.size = sizeof server};
     text_list devices = {0};
+    text_list plugins = {0};
     const option options[] = {
         {"--listen", "HOST:PORT", "a loopback address (127.0.0.1:7411); port 0 picks a free one",
          .text = &server.listen},
         {"--device", "D", "a device to host (cpu)", .list = &devices},
+        PLUGIN_OPTION(plugins),
         {0},
     };
     const usage syntax = {
@@ -54,7 +56,9 @@ int serve_command(const char *command, int argc, char **argv) {
     parse_options(command, &syntax, argc, argv);
     server.devices = devices.items;
     server.device_count = devices.count;
-    rp_status status = serve(&server);
+    rp_status status = load_plugins(&plugins);
+    status = status ? status : serve(&server);
+    free((void *)plugins.items);
     free((void *)devices.items);
     return finish(command, status);
 }
