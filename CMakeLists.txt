@@ -33,10 +33,12 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(WEBSOCKETS REQUIRED IMPORTED_TARGET libwebsockets)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # What the library's sources are compiled against and linked with.
 add_library(reprise_dependencies INTERFACE)
 target_include_directories(reprise_dependencies INTERFACE . include)
+target_include_directories(reprise_dependencies SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(reprise_dependencies INTERFACE
   PkgConfig::XXHASH PkgConfig::JANSSON PkgConfig::CRYPTO PkgConfig::SQLITE PkgConfig::WEBSOCKETS
   Threads::Threads m ${CMAKE_DL_LIBS})

@@ -13,6 +13,10 @@
 static rp_status open_client(const char *name, const rp_device_options *options,
                              rp_client **out_client) {
     if (strstr(name, "://")) {
+        if (options->memory_limit) {
+            return rp_fail(RP_INVALID_ARGUMENT, "%s: only the server can set its memory_limit",
+                           name);
+        }
         return rp_remote_connect(name, options->timeout_ms, out_client);
     }
     rp_engine *engine = NULL;
@@ -95,6 +99,18 @@ rp_status rp_device_counter(rp_device *device, rp_counter counter, uint64_t *out
     RP_REQUIRE(device);
     RP_REQUIRE(out_value);
     return device->client->api->counter(device->client, counter, out_value);
+}
+
+rp_status rp_device_dtype_support(rp_device *device, rp_dtype dtype, unsigned *out_support) {
+    RP_REQUIRE(device);
+    RP_REQUIRE(out_support);
+    return device->client->api->dtype_support(device->client, dtype, out_support);
+}
+
+rp_status rp_device_trim(rp_device *device) {
+    RP_REQUIRE(device);
+    RP_TRY(rp_device_submit(device));
+    return device->client->api->trim(device->client);
 }
 
 static rp_status list_local_devices(rp_device_info **out_devices, size_t *out_count) {

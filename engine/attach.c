@@ -1,8 +1,10 @@
-/* Overlapping bindings need no search. A run first takes a reference to every buffer that it only
- * reads, and it writes only to buffers that have a single reference. So state that is also an input
- * is copied, and an output that is also an input gets new memory, just as if an alias held them. */
+/* Overlapping bindings need no search. A run first takes a reference to every allocation that it
+ * only reads, and it writes only to allocations that have a single reference. So state that shares
+ * one with an input is copied, and such an output gets new memory, just as if an alias held them.
+ */
 #include "engine/attach.h"
 
+#include "engine/transfer.h"
 #include "graph/print.h"
 
 #include <assert.h>
@@ -15,11 +17,18 @@ static rp_status blame_slot(rp_status status, const rp_session_replay *replay, r
                   : RP_OK;
 }
 
+/* NULL if the tensor has content. */
 static rp_claim *inherit_claim(const rp_session_replay *replay, const rp_stored_tensor *tensor,
                                rp_slot_kind kind, uint32_t index) {
-    return rp_claim_pass_on(tensor->claim, "graph %.8s (%s \"%.48s\")",
-                            rp_graph_id_format(replay->graph->id).text, rp_slot_kind_name(kind),
-                            rp_slot_at(replay, kind, index)->name);
+    rp_claim *claim = rp_tensor_find_claim(tensor, &replay->session->failures);
+    if (!claim) {
+        return NULL;
+    }
+    rp_claim *heir = rp_claim_pass_on(
+        claim, "graph %.8s (%s \"%.48s\")", rp_graph_id_format(replay->graph->id).text,
+        rp_slot_kind_name(kind), rp_slot_at(replay, kind, index)->name);
+    rp_claim_release(claim);
+    return heir;
 }
 
 bool rp_operands_find(rp_session_replay *replay) {
@@ -28,9 +37,9 @@ bool rp_operands_find(rp_session_replay *replay) {
         for (uint32_t index = 0; index < rp_slot_count(replay, kind); index++) {
             rp_operand *operand = &replay->operands[kind][index];
             operand->tensor = rp_slot_tensor(replay, kind, index);
-            if (operand->tensor && operand->tensor->claim) {
+            if (operand->tensor) {
                 operand->claim = inherit_claim(replay, operand->tensor, kind, index);
-                claimed = true;
+                claimed |= operand->claim != NULL;
             }
         }
     }
@@ -42,8 +51,8 @@ void rp_operands_release(rp_session_replay *replay) {
         for (uint32_t index = 0; index < rp_slot_count(replay, kind); index++) {
             rp_operand *operand = &replay->operands[kind][index];
             rp_claim_release(operand->claim);
-            rp_buffer_release(operand->held);
-            rp_buffer_release(operand->saved);
+            rp_allocation_release(operand->held);
+            rp_block_release(operand->saved);
             *operand = (rp_operand){0};
         }
     }
@@ -85,7 +94,7 @@ static rp_status explain_conflict(const rp_session_replay *replay, rp_tensor_use
 static rp_status attach_zeros(rp_session_replay *replay, rp_slot_kind kind, uint32_t index) {
     rp_operand *operand = &replay->operands[kind][index];
     size_t size = rp_slot_layout(replay, kind, index)->bytes;
-    rp_status status = rp_buffer_create(replay->session->tensors.memory, size, &operand->held);
+    rp_status status = rp_allocation_create(&replay->session->tensors.heap, size, &operand->held);
     RP_TRY(blame_slot(status, replay, kind, index));
     replay->addresses[kind][index] = memset(operand->held->data, 0, size);
     return RP_OK;
@@ -100,8 +109,8 @@ static rp_status attach_for_reading(rp_session_replay *replay, rp_slot_kind kind
     if (operand->claim) {
         return attach_zeros(replay, kind, index);
     }
-    operand->held = rp_buffer_retain(operand->tensor->buffer);
-    replay->addresses[kind][index] = operand->tensor->buffer->data;
+    operand->held = rp_allocation_retain(operand->tensor->allocation);
+    replay->addresses[kind][index] = rp_stored_tensor_data(operand->tensor);
     return RP_OK;
 }
 
@@ -119,7 +128,7 @@ static rp_status attach_for_update(rp_session_replay *replay, uint32_t index) {
         return attach_zeros(replay, kind, index);
     }
     RP_TRY(blame_slot(rp_tensor_table_unshare(tensors, tensor), replay, kind, index));
-    replay->addresses[kind][index] = tensor->buffer->data;
+    replay->addresses[kind][index] = rp_stored_tensor_data(tensor);
     return RP_OK;
 }
 
@@ -134,7 +143,7 @@ static rp_status attach_output(rp_session_replay *replay, uint32_t index) {
                                              rp_slot_layout(replay, kind, index), &tensor);
     RP_TRY(blame_slot(status, replay, kind, index));
     rp_tensor_table_mark(tensors, tensor, kind, index);
-    replay->addresses[kind][index] = tensor->buffer->data;
+    replay->addresses[kind][index] = rp_stored_tensor_data(tensor);
     return RP_OK;
 }
 

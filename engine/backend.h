@@ -8,7 +8,9 @@
 #include "graph/graph.h"
 #include "reprise/device.h"
 
-/* Every tensor and workspace starts at a multiple of this, and is a valid address even if empty. */
+/* The workspace and the device's own allocations start at a multiple of this. A tensor may be a
+ * view or host memory, so it is aligned only for its elements. Every address is valid, even if
+ * empty. */
 #define RP_TENSOR_ALIGNMENT 64
 
 typedef struct rp_backend {
@@ -73,6 +75,9 @@ typedef struct rp_backend_api {
 
     /* A fault is no error. After an error, state is as it was and no output is valid. */
     rp_status (*run)(rp_instance *instance, const rp_run *run);
+
+    /* A sum of rp_dtype_support, for a valid dtype. */
+    unsigned (*dtype_support)(const rp_backend *backend, rp_dtype dtype);
 } rp_backend_api;
 
 /* `options` is whole, whatever size the caller's was. The cache outlives the back end. */

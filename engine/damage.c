@@ -100,7 +100,7 @@ static rp_status save_state(const rp_damage *damage) {
         rp_operand *state = &replay->operands[RP_SLOT_STATE][index];
         if (rp_role_of(replay, index) == RP_STATE_UPDATED && !state->claim && !state->saved) {
             size_t size = state->tensor->layout.bytes;
-            RP_TRY(rp_buffer_create(replay->session->tensors.memory, size, &state->saved));
+            RP_TRY(rp_block_create(replay->session->tensors.heap.memory, size, &state->saved));
             memcpy(state->saved->data, replay->addresses[RP_SLOT_STATE][index], size);
         }
     }
@@ -148,7 +148,7 @@ static void settle_state(const rp_damage *damage, bool finished) {
         if (state->saved) {
             memcpy(replay->addresses[RP_SLOT_STATE][index], state->saved->data, state->saved->size);
         } else if (finished && state->claim && is_update_wanted(damage, index)) {
-            rp_stored_tensor_replace(state->tensor, state->held,
+            rp_stored_tensor_replace(state->tensor, state->held, 0,
                                      rp_slot_layout(replay, RP_SLOT_STATE, index));
         }
     }
@@ -196,7 +196,9 @@ static bool settle_result(const rp_damage *damage, verdict run, rp_slot_kind kin
     rp_claim *claim = claim_for(damage, run, kind == RP_SLOT_STATE ? slot->update : slot->value);
     bool good = !claim;
     if (claim && !rp_tensor_table_is_marked(tensors, rp_slot_tensor(replay, kind, index))) {
-        rp_tensor_table_claim(tensors, replay->values[kind][index], claim);
+        const rp_layout *layout =
+            replay->sizes_settled ? rp_slot_layout(replay, kind, index) : NULL;
+        rp_tensor_table_claim(tensors, replay->values[kind][index], layout, claim);
     }
     rp_claim_release(claim);
     return good;

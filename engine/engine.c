@@ -106,6 +106,7 @@ void rp_engine_release(rp_engine *engine) {
     rp_program_table_release(&engine->programs);
     engine->programs.backend->api->close(engine->programs.backend);
     rp_cache_close(engine->programs.cache);
+    rp_memory_release(&engine->memory);
     free(engine);
 }
 

@@ -26,10 +26,15 @@ RP_MUST_USE rp_status rp_engine_connect(rp_engine *engine, rp_client **out_clien
 /* From any thread: makes the session skip the runs that it has not started, now and from now on. */
 void rp_engine_abandon(rp_client *session);
 
-/* For a request that came damaged, and so cannot be put as a call. Both consume `cause` and make it
- * a failure, with the claims of a failed upload or registration. `execution` is what came with the
- * graph, or NULL. */
+/* The most bytes that a read of these ids can give. */
+uint64_t rp_engine_measure_read(rp_client *session, const rp_tensor_id *ids, size_t count);
+
+/* For a request that came damaged, and so cannot be put as a call. They consume `cause` and make it
+ * a failure, with the claims of a failed upload, write or registration. `execution` is what came
+ * with the graph, or NULL. */
 void rp_engine_refuse_upload(rp_client *session, rp_tensor_id id, rp_status cause);
+void rp_engine_refuse_write(rp_client *session, rp_tensor_id id, const rp_region *region,
+                            rp_status cause);
 void rp_engine_refuse_graph(rp_client *session, const rp_execution *execution, rp_status cause);
 
 #endif

@@ -8,10 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_LISTED = 4 /* roots that one report spells out */
-};
-
 static void set_unreported(rp_failure *root, bool unreported) {
     if (unreported && !root->unreported) {
         TAILQ_INSERT_TAIL(&root->log->unreported, root, link);
@@ -31,7 +27,7 @@ static void release_root(rp_failure *root) {
     if (--root->claims > 0) {
         return;
     }
-    if (root->unreported && root->log->unclaimed < MAX_LISTED) {
+    if (root->unreported && root->log->unclaimed < RP_MAX_LISTED_ROOTS) {
         root->log->unclaimed++;
         return;
     }
@@ -77,7 +73,7 @@ rp_status rp_failure_log_report(rp_failure_log *log) {
     size_t listed = 0;
     uint64_t unlisted = log->dropped;
     for (const rp_failure *root = first; root; root = TAILQ_NEXT(root, link)) {
-        if (listed < MAX_LISTED) {
+        if (listed < RP_MAX_LISTED_ROOTS) {
             rp_print(&text, "%s%s", listed++ ? "; also: " : "", rp_status_message(root->error));
         } else {
             unlisted++;
@@ -172,6 +168,25 @@ rp_status rp_claim_report(const rp_claim *claim) {
     }
     return rp_fail(code, "%s; this skipped a chain of %" PRIu64 " runs, from %s to %s", cause,
                    claim->skipped, claim->first_skipped, claim->last_skipped);
+}
+
+void rp_report_add(rp_report *report, const rp_claim *claim) {
+    for (size_t index = 0; index < report->count; index++) {
+        if (report->roots[index] == claim->root) {
+            return;
+        }
+    }
+    if (report->count == RP_MAX_LISTED_ROOTS) {
+        return;
+    }
+    report->roots[report->count++] = claim->root;
+    rp_status earlier = report->error;
+    rp_status error = rp_claim_report(claim);
+    report->error = earlier ? rp_fail(rp_status_code(earlier), "%s; also: %s",
+                                      rp_status_message(earlier), rp_status_message(error))
+                            : error;
+    rp_status_free(earlier ? error : RP_OK);
+    rp_status_free(earlier);
 }
 
 void rp_claim_reopen(const rp_claim *claim) {

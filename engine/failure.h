@@ -1,4 +1,4 @@
-/* Failures as values. A request that fails makes one root; every tensor that it, or work that
+/* Failures as values. A request that fails makes one root; every byte that it, or work that
  * needed it, would have written holds a claim on that root in place of content.
  *
  * Everything here belongs to one session, and nothing here can fail: without memory, a function
@@ -11,6 +11,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
+
+/* The roots that one error spells out. */
+#define RP_MAX_LISTED_ROOTS 4
 
 typedef struct rp_failure {
     TAILQ_ENTRY(rp_failure) link;
@@ -61,6 +64,16 @@ void rp_claim_release(rp_claim *claim);
 
 /* The error for a read of a claimed tensor. Its root is reported from now on. */
 RP_MUST_USE rp_status rp_claim_report(const rp_claim *claim);
+
+/* The error for a read of several claims. All zero is no error; its user takes over `error`. */
+typedef struct rp_report {
+    rp_status error;
+    const rp_failure *roots[RP_MAX_LISTED_ROOTS];
+    size_t count;
+} rp_report;
+
+/* Reports the claim, unless its root is in the report. One that has no room is left to a sync. */
+void rp_report_add(rp_report *report, const rp_claim *claim);
 
 /* Makes the root unreported again, because it has done harm that no claim shows. */
 void rp_claim_reopen(const rp_claim *claim);

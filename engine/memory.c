@@ -1,117 +1,147 @@
+/* Blocks are neither split nor merged. A request is rounded up to its size class, by at most an
+ * eighth, and any pooled block of that class serves it. */
 #include "engine/memory.h"
 
 #include "base/arithmetic.h"
 #include "engine/backend.h"
+#include "engine/pages.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#if defined(__SANITIZE_ADDRESS__)
-#define ADDRESS_SANITIZER 1
-#elif defined(__has_feature)
-#define ADDRESS_SANITIZER __has_feature(address_sanitizer)
-#else
-#define ADDRESS_SANITIZER 0
-#endif
 
 enum {
-    HUGE_PAGE_SIZE = 2 << 20
+    STEP_BITS = 3 /* there are 2^STEP_BITS classes between two powers of two */
 };
 
-/* UINT64_MAX if the file is missing, or says "max". */
-static uint64_t read_limit(const char *path) {
-    char line[32] = "";
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        return UINT64_MAX;
+static size_t capacity_for(size_t size) {
+    if (size <= RP_TENSOR_ALIGNMENT) {
+        return RP_TENSOR_ALIGNMENT;
     }
-    uint64_t limit = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
-    fclose(file);
-    return limit ? limit : UINT64_MAX;
+    int64_t step = INT64_C(1) << (rp_highest_bit(size) - STEP_BITS);
+    return (size_t)rp_round_up((int64_t)size, rp_max_i64(step, RP_TENSOR_ALIGNMENT));
+}
+
+static size_t class_of(size_t capacity) {
+    int shift = rp_highest_bit(capacity) - STEP_BITS;
+    return ((size_t)shift << STEP_BITS) + (capacity >> shift);
 }
 
 void rp_memory_initialize(rp_memory *memory, uint64_t limit) {
-    static const char *const container_limits[] = {"/sys/fs/cgroup/memory.max",
-                                                   "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    atomic_init(&memory->live_bytes, 0);
-    memory->limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    for (size_t index = 0; index < RP_COUNT_OF(container_limits); index++) {
-        uint64_t container = read_limit(container_limits[index]);
-        memory->limit = container < memory->limit ? container : memory->limit;
+    uint64_t total = rp_pages_total_bytes();
+    *memory = (rp_memory){.limit = limit && limit < total ? limit : total,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&memory->pooled);
+}
+
+static void take_from_pool(rp_memory *memory, rp_block *block) {
+    LIST_REMOVE(block, class_link);
+    TAILQ_REMOVE(&memory->pooled, block, age_link);
+    memory->pooled_bytes -= block->capacity;
+}
+
+static void shrink_pool(rp_memory *memory, uint64_t bytes) {
+    rp_block *next = TAILQ_FIRST(&memory->pooled);
+    while (next && memory->pooled_bytes > bytes) {
+        rp_block *oldest = next;
+        next = TAILQ_NEXT(oldest, age_link);
+        take_from_pool(memory, oldest);
+        rp_pages_free(oldest->data, oldest->capacity);
+        free(oldest);
     }
-    memory->limit = limit && limit < memory->limit ? limit : memory->limit;
 }
 
-/* The kernel would promise more than it has, and kill the process that touches it. */
-static rp_status reserve(rp_memory *memory, size_t size) {
-    uint64_t live = atomic_load(&memory->live_bytes);
-    do {
-        if (size > memory->limit - live) {
-            return rp_fail(RP_OUT_OF_MEMORY,
-                           "out of memory: %zu bytes are needed, and %" PRIu64
-                           " of the device's %" PRIu64 " are in use",
-                           size, live, memory->limit);
-        }
-    } while (!atomic_compare_exchange_weak(&memory->live_bytes, &live, live + size));
-    return RP_OK;
+void rp_memory_trim(rp_memory *memory) {
+    pthread_mutex_lock(&memory->lock);
+    shrink_pool(memory, 0);
+    pthread_mutex_unlock(&memory->lock);
 }
 
-/* AddressSanitizer sees overruns only of what malloc gave out. */
-static bool is_mapped(size_t size) {
-    return !ADDRESS_SANITIZER && size >= HUGE_PAGE_SIZE;
+void rp_memory_release(rp_memory *memory) {
+    rp_memory_trim(memory);
+    pthread_mutex_destroy(&memory->lock);
 }
 
-/* The mapping starts on a huge page but ends on a small one, so its tail costs only its size. */
-static void *map_huge_pages(size_t size) {
-    size_t kept = (size_t)rp_round_up((int64_t)size, sysconf(_SC_PAGESIZE));
-    char *mapped = mmap(NULL, kept + HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED) {
+/* NULL if the system refuses. */
+static rp_block *allocate(rp_memory *memory, size_t capacity) {
+    rp_block *block = malloc(sizeof *block);
+    char *data = block ? rp_pages_allocate(capacity) : NULL;
+    if (!data) {
+        free(block);
         return NULL;
     }
-    size_t before = -(uintptr_t)mapped % HUGE_PAGE_SIZE;
-    if (before) {
-        munmap(mapped, before);
-    }
-    munmap(mapped + before + kept, HUGE_PAGE_SIZE - before);
-    madvise(mapped + before, kept, MADV_HUGEPAGE);
-    return mapped + before;
+    *block = (rp_block){.data = data, .capacity = capacity, .memory = memory};
+    RP_POISON(data, capacity);
+    memory->allocations++;
+    return block;
 }
 
-static void *allocate(size_t size) {
-    if (is_mapped(size)) {
-        return map_huge_pages(size);
+/* Under the lock, for a size that the limit allows. */
+static rp_block *reuse_or_allocate(rp_memory *memory, size_t size) {
+    size_t capacity = capacity_for(size);
+    rp_block *block = LIST_FIRST(&memory->classes[class_of(capacity)]);
+    if (block) {
+        take_from_pool(memory, block);
+        memory->reuses++;
+        return block;
     }
-    void *data = NULL;
-    return posix_memalign(&data, RP_TENSOR_ALIGNMENT, size ? size : 1) == 0 ? data : NULL;
+    shrink_pool(memory, memory->limit - memory->live_bytes - size);
+    block = allocate(memory, capacity);
+    if (!block) {
+        shrink_pool(memory, 0);
+        block = allocate(memory, capacity);
+    }
+    return block;
 }
 
-rp_status rp_buffer_create(rp_memory *memory, size_t size, rp_buffer **out_buffer) {
-    RP_TRY(reserve(memory, size));
-    rp_buffer *buffer = malloc(sizeof *buffer);
-    void *data = buffer ? allocate(size) : NULL;
-    if (!data) {
-        free(buffer);
-        atomic_fetch_sub(&memory->live_bytes, size);
+static rp_status create_locked(rp_memory *memory, size_t size, rp_block **out_block) {
+    uint64_t live = memory->live_bytes;
+    /* The kernel would promise more than it has, and kill the process that touches it. */
+    if (size > memory->limit - live) {
+        return rp_fail(RP_OUT_OF_MEMORY,
+                       "out of memory: %zu bytes are needed, and %" PRIu64
+                       " of the device's %" PRIu64 " are in use",
+                       size, live, memory->limit);
+    }
+    rp_block *block = reuse_or_allocate(memory, size);
+    if (!block) {
         return rp_fail(RP_OUT_OF_MEMORY, "out of memory: the system refused %zu bytes", size);
     }
-    *buffer = (rp_buffer){.references = 1, .data = data, .size = size, .memory = memory};
-    *out_buffer = buffer;
+    block->size = size;
+    RP_UNPOISON(block->data, size);
+    memory->live_bytes = live + size;
+    if (live + size > memory->peak_bytes) {
+        memory->peak_bytes = live + size;
+    }
+    *out_block = block;
     return RP_OK;
 }
 
-void rp_buffer_release(rp_buffer *buffer) {
-    if (!buffer || --buffer->references > 0) {
+rp_status rp_block_create(rp_memory *memory, size_t size, rp_block **out_block) {
+    pthread_mutex_lock(&memory->lock);
+    rp_status status = create_locked(memory, size, out_block);
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}
+
+/* The peak counts sizes, and the same blocks may take an eighth more in the pool. */
+static uint64_t pool_bound(const rp_memory *memory) {
+    uint64_t peak = memory->peak_bytes + (memory->peak_bytes >> STEP_BITS);
+    uint64_t bound = peak > RP_LEAST_POOL_BYTES ? peak : RP_LEAST_POOL_BYTES;
+    uint64_t room = memory->limit - memory->live_bytes;
+    return bound < room ? bound : room;
+}
+
+void rp_block_release(rp_block *block) {
+    if (!block) {
         return;
     }
-    if (is_mapped(buffer->size)) {
-        munmap(buffer->data, buffer->size);
-    } else {
-        free(buffer->data);
-    }
-    atomic_fetch_sub(&buffer->memory->live_bytes, buffer->size);
-    free(buffer);
+    rp_memory *memory = block->memory;
+    RP_POISON(block->data, block->size);
+    pthread_mutex_lock(&memory->lock);
+    memory->live_bytes -= block->size;
+    memory->pooled_bytes += block->capacity;
+    LIST_INSERT_HEAD(&memory->classes[class_of(block->capacity)], block, class_link);
+    TAILQ_INSERT_TAIL(&memory->pooled, block, age_link);
+    shrink_pool(memory, pool_bound(memory));
+    pthread_mutex_unlock(&memory->lock);
 }

@@ -1,37 +1,55 @@
-/* A device's memory: counted buffers, and the total of their sizes. */
+/* A device's memory: a pool of blocks under one limit, shared by all its sessions. Any thread may
+ * call these functions. */
 #ifndef RP_ENGINE_MEMORY_H
 #define RP_ENGINE_MEMORY_H
 
 #include "base/status.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
-/* Shared by all sessions of a device. */
-typedef struct rp_memory {
-    _Atomic uint64_t live_bytes;
-    uint64_t limit;
-} rp_memory;
+/* Eight for each power of two that a size can have. */
+#define RP_SIZE_CLASSES (8 * 64)
 
-/* Belongs to one session. It may be changed in place only while it has a single reference. */
-typedef struct rp_buffer {
-    size_t references;
-    void *data; /* a multiple of RP_TENSOR_ALIGNMENT, and never NULL */
+/* The pool may keep this much, or as much as has been live at once if that is more. */
+#define RP_LEAST_POOL_BYTES (UINT64_C(64) << 20)
+
+typedef struct rp_block {
+    char *data; /* a multiple of RP_TENSOR_ALIGNMENT, and never NULL */
     size_t size;
-    rp_memory *memory;
-} rp_buffer;
+    size_t capacity; /* of its size class */
+    struct rp_memory *memory;
+    LIST_ENTRY(rp_block) class_link;
+    TAILQ_ENTRY(rp_block) age_link;
+} rp_block;
+
+/* Live blocks count with their size, pooled ones with their capacity. Their sum stays within the
+ * limit. The statistics may be read without the lock. */
+typedef struct rp_memory {
+    uint64_t limit;
+    _Atomic uint64_t live_bytes;
+    _Atomic uint64_t pooled_bytes;
+    _Atomic uint64_t peak_bytes;
+    _Atomic uint64_t allocations; /* blocks that came from the system */
+    _Atomic uint64_t reuses;      /* blocks that came from the pool */
+
+    pthread_mutex_t lock;
+    LIST_HEAD(, rp_block) classes[RP_SIZE_CLASSES]; /* the latest first, which is still in cache */
+    TAILQ_HEAD(, rp_block) pooled;                  /* the oldest first */
+} rp_memory;
 
 /* Takes the least of `limit`, unless that is 0, and the machine's and the container's memory. */
 void rp_memory_initialize(rp_memory *memory, uint64_t limit);
+/* All blocks have been released. */
+void rp_memory_release(rp_memory *memory);
 
-/* The content is undefined. */
-RP_MUST_USE rp_status rp_buffer_create(rp_memory *memory, size_t size, rp_buffer **out_buffer);
+/* Gives all pooled blocks back to the system. */
+void rp_memory_trim(rp_memory *memory);
 
-static inline rp_buffer *rp_buffer_retain(rp_buffer *buffer) {
-    buffer->references++;
-    return buffer;
-}
-
-void rp_buffer_release(rp_buffer *buffer);
+/* The content is undefined, and may be another session's. */
+RP_MUST_USE rp_status rp_block_create(rp_memory *memory, size_t size, rp_block **out_block);
+void rp_block_release(rp_block *block);
 
 #endif

@@ -127,10 +127,11 @@ static rp_status reserve_workspace(rp_session *session, size_t size) {
     if (session->workspace && session->workspace->size >= size) {
         return RP_OK;
     }
-    rp_buffer_release(session->workspace);
+    rp_block_release(session->workspace);
     session->workspace = NULL;
-    return rp_status_prefix(rp_buffer_create(session->tensors.memory, size, &session->workspace),
-                            "the graph's intermediate values");
+    return rp_status_prefix(
+        rp_block_create(session->tensors.heap.memory, size, &session->workspace),
+        "the graph's intermediate values");
 }
 
 static rp_status prepare(rp_session_replay *replay) {

@@ -13,8 +13,8 @@
 typedef struct rp_operand {
     rp_stored_tensor *tensor; /* NULL if the id names nothing */
     rp_claim *claim;          /* what its dependants inherit, if it is claimed */
-    rp_buffer *held;          /* what is only read, or the zeros that stand in for a claim */
-    rp_buffer *saved;         /* the content of a state whose update is to be undone */
+    rp_allocation *held;      /* what is only read, or the zeros that stand in for a claim */
+    rp_block *saved;          /* the content of a state whose update is to be undone */
 } rp_operand;
 
 struct rp_session_replay {

@@ -1,94 +1,33 @@
 #include "engine/session.h"
 
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 #include "engine/replay.h"
+#include "engine/session_memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-static rp_session *enter(rp_client *client) {
+rp_session *rp_session_enter(rp_client *client) {
     rp_session *session = (rp_session *)client;
     pthread_mutex_lock(&session->lock);
     return session;
 }
 
-/* Ends a query. */
-static rp_status answer(rp_session *session, rp_status status) {
+/* A lender's callback may call the session, so it runs after the lock is gone. */
+rp_status rp_session_answer(rp_session *session, rp_status status) {
+    rp_loan *ended_loans = session->tensors.heap.ended_loans;
+    session->tensors.heap.ended_loans = NULL;
     pthread_mutex_unlock(&session->lock);
+    rp_loans_give_back(ended_loans);
     return status;
 }
 
-/* Ends any other request, which was to write the tensor `written`, or none if that is 0. An error
- * becomes a failure. */
-static rp_status conclude(rp_session *session, rp_tensor_id written, rp_status status) {
+rp_status rp_session_conclude(rp_session *session, rp_status status) {
     if (status) {
-        rp_claim *claim = rp_claim_create(&session->failures, status);
-        rp_tensor_table_claim(&session->tensors, written, claim);
-        rp_claim_release(claim);
+        rp_claim_release(rp_claim_create(&session->failures, status));
     }
-    return answer(session, RP_OK);
-}
-
-/* Tensors */
-
-static rp_status session_upload(rp_client *client, rp_tensor_id id, const rp_array *array) {
-    RP_REQUIRE(client);
-    RP_REQUIRE(array);
-    rp_layout layout = {array->dtype, array->shape, 0};
-    rp_status status = rp_array_measure(layout.dtype, layout.shape, &layout.bytes);
-    if (layout.bytes > 0) {
-        RP_REQUIRE(array->data);
-    }
-    rp_session *session = enter(client);
-    rp_stored_tensor *tensor = NULL;
-    status = status ? status : rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
-    if (!status && layout.bytes > 0) {
-        memcpy(tensor->buffer->data, array->data, layout.bytes);
-    }
-    return conclude(session, id, status);
-}
-
-static rp_status fill_tensor(rp_session *session, rp_tensor_id id, rp_layout layout,
-                             uint64_t element) {
-    rp_stored_tensor *tensor = NULL;
-    RP_TRY(rp_array_measure(layout.dtype, layout.shape, &layout.bytes));
-    RP_TRY(rp_tensor_table_renew(&session->tensors, id, &layout, &tensor));
-    if (layout.bytes > 0) {
-        char *data = tensor->buffer->data;
-        rp_bits_store(layout.dtype, data, 0, element);
-        for (size_t done = rp_dtype_size(layout.dtype); done < layout.bytes; done *= 2) {
-            memcpy(data + done, data, done < layout.bytes - done ? done : layout.bytes - done);
-        }
-    }
-    return RP_OK;
-}
-
-static rp_status session_fill(rp_client *client, rp_tensor_id id, rp_dtype dtype,
-                              const rp_shape *shape, uint64_t element) {
-    RP_REQUIRE(client);
-    RP_REQUIRE(shape);
-    rp_session *session = enter(client);
-    return conclude(session, id, fill_tensor(session, id, (rp_layout){dtype, *shape, 0}, element));
-}
-
-static rp_status session_alias(rp_client *client, rp_tensor_id id, rp_tensor_id source) {
-    RP_REQUIRE(client);
-    rp_session *session = enter(client);
-    return conclude(session, id, rp_tensor_table_alias(&session->tensors, id, source));
-}
-
-static rp_status session_release(rp_client *client, rp_tensor_id id) {
-    RP_REQUIRE(client);
-    rp_session *session = enter(client);
-    return conclude(session, 0, rp_tensor_table_remove(&session->tensors, id));
-}
-
-static rp_status session_read(rp_client *client, rp_tensor_id id, rp_array *out_array) {
-    RP_REQUIRE(client);
-    RP_REQUIRE(out_array);
-    rp_session *session = enter(client);
-    return answer(session, rp_tensor_table_read(&session->tensors, id, out_array));
+    return rp_session_answer(session, RP_OK);
 }
 
 /* Graphs */
@@ -96,26 +35,27 @@ static rp_status session_read(rp_client *client, rp_tensor_id id, rp_array *out_
 static rp_status session_register_graph(rp_client *client, rp_graph *graph) {
     RP_REQUIRE(client);
     RP_REQUIRE(graph);
-    rp_session *session = enter(client);
-    return conclude(session, 0, rp_graph_table_register(&session->graphs, graph));
+    rp_session *session = rp_session_enter(client);
+    return rp_session_conclude(session, rp_graph_table_register(&session->graphs, graph));
 }
 
 static rp_status session_release_graph(rp_client *client, rp_graph_id id) {
     RP_REQUIRE(client);
-    rp_session *session = enter(client);
-    return conclude(session, 0, rp_graph_table_unregister(&session->graphs, id));
+    rp_session *session = rp_session_enter(client);
+    return rp_session_conclude(session, rp_graph_table_unregister(&session->graphs, id));
 }
 
 static rp_status session_describe_graph(rp_client *client, rp_graph_id id, rp_graph **out_graph) {
     RP_REQUIRE(client);
     RP_REQUIRE(out_graph);
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
     const rp_known_graph *known = rp_graph_table_find(&session->graphs, id);
     if (!known) {
-        return answer(session, rp_program_table_recall_graph(session->programs, id, out_graph));
+        return rp_session_answer(session,
+                                 rp_program_table_recall_graph(session->programs, id, out_graph));
     }
     *out_graph = rp_graph_retain(known->graph);
-    return answer(session, RP_OK);
+    return rp_session_answer(session, RP_OK);
 }
 
 /* Replays */
@@ -176,7 +116,7 @@ static void refuse_execution(rp_session *session, const rp_execution *execution,
                          (binding->kind == RP_SLOT_STATE && binding->index >= spared_states);
         if (is_result &&
             !rp_tensor_table_is_marked(tensors, rp_tensor_table_find(tensors, binding->value))) {
-            rp_tensor_table_claim(tensors, binding->value, claim);
+            rp_tensor_table_claim(tensors, binding->value, NULL, claim);
         }
     }
     rp_claim_release(claim);
@@ -184,7 +124,7 @@ static void refuse_execution(rp_session *session, const rp_execution *execution,
 
 static void drop_idle_workspace(rp_session *session) {
     if (session->replays.count == 0) {
-        rp_buffer_release(session->workspace);
+        rp_block_release(session->workspace);
         session->workspace = NULL;
     }
 }
@@ -218,9 +158,9 @@ static rp_status check_execution(const rp_execution *execution) {
 static rp_status session_execute(rp_client *client, const rp_execution *execution) {
     RP_REQUIRE(client);
     RP_TRY(check_execution(execution));
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
     execute(session, execution->graph, execution, RP_OK);
-    return conclude(session, 0, RP_OK);
+    return rp_session_conclude(session, RP_OK);
 }
 
 static rp_status session_register_and_execute(rp_client *client, rp_graph *graph,
@@ -228,36 +168,36 @@ static rp_status session_register_and_execute(rp_client *client, rp_graph *graph
     RP_REQUIRE(client);
     RP_REQUIRE(graph);
     RP_TRY(check_execution(execution));
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
     execute(session, &graph->id, execution, rp_graph_table_register(&session->graphs, graph));
-    return conclude(session, 0, RP_OK);
+    return rp_session_conclude(session, RP_OK);
 }
 
 static rp_status session_release_replay(rp_client *client, rp_replay_id id) {
     RP_REQUIRE(client);
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
     rp_session_replay *replay = rp_map_remove(&session->replays, id);
     rp_status status = replay ? RP_OK : missing_replay(id);
     rp_session_replay_release(replay);
     drop_idle_workspace(session);
-    return conclude(session, 0, status);
+    return rp_session_conclude(session, status);
 }
 
 /* The session as a whole */
 
 static rp_status session_seed(rp_client *client, rp_random_state state) {
     RP_REQUIRE(client);
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
     session->random = state;
-    return conclude(session, 0, RP_OK);
+    return rp_session_conclude(session, RP_OK);
 }
 
 static rp_status session_random_state(rp_client *client, rp_random_state *out_state) {
     RP_REQUIRE(client);
     RP_REQUIRE(out_state);
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
     *out_state = session->random;
-    return answer(session, RP_OK);
+    return rp_session_answer(session, RP_OK);
 }
 
 static rp_status session_flush(rp_client *client) {
@@ -267,16 +207,17 @@ static rp_status session_flush(rp_client *client) {
 
 static rp_status session_sync(rp_client *client) {
     RP_REQUIRE(client);
-    rp_session *session = enter(client);
-    return answer(session, rp_failure_log_report(&session->failures));
+    rp_session *session = rp_session_enter(client);
+    return rp_session_answer(session, rp_failure_log_report(&session->failures));
 }
 
 static rp_status session_counter(rp_client *client, rp_counter counter, uint64_t *out_value) {
     RP_REQUIRE(client);
     RP_REQUIRE(out_value);
-    rp_session *session = enter(client);
+    rp_session *session = rp_session_enter(client);
+    const rp_memory *memory = session->tensors.heap.memory;
     const uint64_t values[] = {
-        [RP_COUNTER_LIVE_BYTES] = rp_engine_live_bytes(session->engine),
+        [RP_COUNTER_LIVE_BYTES] = memory->live_bytes,
         [RP_COUNTER_KERNELS_COMPILED] = session->built.kernels_compiled,
         [RP_COUNTER_PLANS_BUILT] = session->built.plans_built,
         [RP_COUNTER_RUNS] = session->runs,
@@ -284,13 +225,29 @@ static rp_status session_counter(rp_client *client, rp_counter counter, uint64_t
         [RP_COUNTER_MESSAGES_SENT] = 0,
         [RP_COUNTER_GRAPHS_REGISTERED] = session->graphs.registrations_made,
         [RP_COUNTER_GRAPHS_HELD] = session->graphs.held_count,
+        [RP_COUNTER_POOLED_BYTES] = memory->pooled_bytes,
+        [RP_COUNTER_PEAK_BYTES] = memory->peak_bytes,
+        [RP_COUNTER_LIMIT_BYTES] = memory->limit,
+        [RP_COUNTER_ALLOCATIONS] = memory->allocations,
+        [RP_COUNTER_REUSES] = memory->reuses,
     };
     if ((unsigned)counter >= RP_COUNT_OF(values)) {
-        return answer(session,
-                      rp_fail(RP_INVALID_ARGUMENT, "%u is not a counter", (unsigned)counter));
+        return rp_session_answer(
+            session, rp_fail(RP_INVALID_ARGUMENT, "%u is not a counter", (unsigned)counter));
     }
     *out_value = values[counter];
-    return answer(session, RP_OK);
+    return rp_session_answer(session, RP_OK);
+}
+
+static rp_status session_dtype_support(rp_client *client, rp_dtype dtype, unsigned *out_support) {
+    RP_REQUIRE(client);
+    RP_REQUIRE(out_support);
+    if (!rp_dtype_in(dtype, RP_CLASS_ANY)) {
+        return rp_fail(RP_INVALID_ARGUMENT, "%u is not a dtype", (unsigned)dtype);
+    }
+    const rp_backend *backend = ((rp_session *)client)->programs->backend;
+    *out_support = backend->api->dtype_support(backend, dtype);
+    return RP_OK;
 }
 
 static void release_replay(void *replay) {
@@ -304,9 +261,13 @@ static void session_close(rp_client *client) {
     }
     rp_map_release(&session->replays, release_replay);
     rp_graph_table_release(&session->graphs);
+    rp_weak_table_release(&session->weak);
     rp_tensor_table_release(&session->tensors);
+    rp_loans_give_back(session->tensors.heap.ended_loans);
     rp_failure_log_release(&session->failures);
-    rp_buffer_release(session->workspace);
+    rp_block_release(session->workspace);
+    /* A server that has lost its clients should not sit on their memory. */
+    rp_memory_trim(session->tensors.heap.memory);
     pthread_mutex_destroy(&session->lock);
     rp_engine_release(session->engine);
     free(session);
@@ -315,10 +276,10 @@ static void session_close(rp_client *client) {
 static const rp_client_api session_api = {
     .size = sizeof(rp_client_api),
     .close = session_close,
-    .upload = session_upload,
-    .fill = session_fill,
-    .alias = session_alias,
-    .release = session_release,
+    .upload = rp_session_upload,
+    .fill = rp_session_fill,
+    .alias = rp_session_alias,
+    .release = rp_session_release,
     .register_graph = session_register_graph,
     .release_graph = session_release_graph,
     .execute = session_execute,
@@ -327,10 +288,26 @@ static const rp_client_api session_api = {
     .seed = session_seed,
     .flush = session_flush,
     .sync = session_sync,
-    .read = session_read,
+    .read = rp_session_read,
     .describe_graph = session_describe_graph,
     .random_state = session_random_state,
     .counter = session_counter,
+    .dtype_support = session_dtype_support,
+    .allocate = rp_session_allocate,
+    .view = rp_session_view,
+    .write_region = rp_session_write_region,
+    .copy = rp_session_copy,
+    .weaken = rp_session_weaken,
+    .release_weak = rp_session_release_weak,
+    .trim = rp_session_trim,
+    .upgrade = rp_session_upgrade,
+    .is_exclusive = rp_session_is_exclusive,
+    .read_region = rp_session_read_region,
+    .start_read = rp_session_start_read,
+    .poll_read = rp_session_poll_read,
+    .finish_read = rp_session_finish_read,
+    .borrow = rp_session_borrow,
+    .expose = rp_session_expose,
 };
 
 rp_status rp_session_create(rp_engine *engine, rp_memory *memory, rp_program_table *programs,
@@ -342,7 +319,7 @@ rp_status rp_session_create(rp_engine *engine, rp_memory *memory, rp_program_tab
     *session = (rp_session){.client = {&session_api},
                             .engine = engine,
                             .programs = programs,
-                            .tensors = {.memory = memory}};
+                            .tensors.heap.memory = memory};
     pthread_mutex_init(&session->lock, NULL);
     rp_failure_log_initialize(&session->failures);
     rp_graph_table_initialize(&session->graphs);
@@ -356,14 +333,10 @@ void rp_engine_abandon(rp_client *session) {
     }
 }
 
-void rp_engine_refuse_upload(rp_client *session, rp_tensor_id id, rp_status cause) {
-    conclude(enter(session), id, cause);
-}
-
 void rp_engine_refuse_graph(rp_client *session, const rp_execution *execution, rp_status cause) {
-    rp_session *entered = enter(session);
+    rp_session *entered = rp_session_enter(session);
     if (execution) {
         execute(entered, &(rp_graph_id){0}, execution, cause);
     }
-    conclude(entered, 0, execution ? RP_OK : cause);
+    rp_session_conclude(entered, execution ? RP_OK : cause);
 }

@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "engine/graph_table.h"
 #include "engine/program_table.h"
-#include "engine/tensor_table.h"
+#include "engine/weak_table.h"
 
 typedef struct rp_session {
     rp_client client;
@@ -16,9 +16,10 @@ typedef struct rp_session {
     pthread_mutex_t lock; /* held for the whole of a call; guards all that follows */
     rp_failure_log failures;
     rp_tensor_table tensors;
+    rp_weak_table weak;
     rp_graph_table graphs;
     rp_map replays;
-    rp_buffer *workspace; /* for all replays in turn; it only grows while there are any */
+    rp_block *workspace; /* for all replays in turn; it only grows while there are any */
     rp_random_state random;
     rp_build_counts built;
     uint64_t runs;
@@ -27,5 +28,12 @@ typedef struct rp_session {
 /* `memory` and `programs` are those of `engine`, which the session releases when it closes. */
 RP_MUST_USE rp_status rp_session_create(rp_engine *engine, rp_memory *memory,
                                         rp_program_table *programs, rp_client **out_client);
+
+/* Starts a call, which one of the next two ends. */
+rp_session *rp_session_enter(rp_client *client);
+/* Ends a query, and returns `status`. */
+rp_status rp_session_answer(rp_session *session, rp_status status);
+/* Ends any other request, and returns RP_OK. An error becomes a failure that claims nothing. */
+rp_status rp_session_conclude(rp_session *session, rp_status status);
 
 #endif

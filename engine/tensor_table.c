@@ -3,26 +3,22 @@
 #include "base/dtype.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* Takes over a reference to one of the two. */
-static void set_content(rp_stored_tensor *tensor, rp_buffer *buffer, rp_claim *claim) {
-    rp_buffer_release(tensor->buffer);
+/* Takes over a reference to one of the two, or to neither. */
+static void set_content(rp_stored_tensor *tensor, rp_allocation *allocation, rp_claim *claim) {
+    rp_allocation_release(tensor->allocation);
     rp_claim_release(tensor->claim);
-    tensor->buffer = buffer;
+    tensor->allocation = allocation;
+    tensor->offset = 0;
     tensor->claim = claim;
 }
 
-void rp_stored_tensor_replace(rp_stored_tensor *tensor, rp_buffer *buffer,
+void rp_stored_tensor_replace(rp_stored_tensor *tensor, rp_allocation *allocation, size_t offset,
                               const rp_layout *layout) {
-    set_content(tensor, rp_buffer_retain(buffer), NULL);
+    set_content(tensor, rp_allocation_retain(allocation), NULL);
+    tensor->offset = offset;
     tensor->layout = *layout;
-}
-
-static void free_tensor(void *tensor) {
-    set_content(tensor, NULL, NULL);
-    free(tensor);
 }
 
 /* A new tensor has no content, which the caller must put right. */
@@ -35,74 +31,30 @@ static rp_status find_or_add(rp_tensor_table *table, rp_tensor_id id,
     if (id == 0) {
         return rp_fail(RP_INVALID_ARGUMENT, "0 is not a tensor id");
     }
-    rp_stored_tensor *tensor = calloc(1, sizeof *tensor);
+    rp_stored_tensor *tensor = rp_spares_take(&table->spares, sizeof *tensor);
     rp_status status = tensor ? rp_map_insert(&table->tensors, id, tensor) : rp_out_of_memory();
     if (status) {
         free(tensor);
         return status;
     }
+    *tensor = (rp_stored_tensor){0};
     *out_tensor = tensor;
     return RP_OK;
+}
+
+static void free_tensor(void *tensor) {
+    set_content(tensor, NULL, NULL);
+    free(tensor);
 }
 
 void rp_tensor_table_release(rp_tensor_table *table) {
     rp_map_release(&table->tensors, free_tensor);
+    rp_spares_release(&table->spares);
+    rp_spares_release(&table->heap.spares);
 }
 
 rp_status rp_tensor_missing(rp_tensor_id id) {
     return rp_fail(RP_NOT_FOUND, "this session has no tensor %" PRIu64, id);
-}
-
-rp_status rp_tensor_table_renew(rp_tensor_table *table, rp_tensor_id id, const rp_layout *layout,
-                                rp_stored_tensor **out_tensor) {
-    rp_stored_tensor *tensor = NULL;
-    RP_TRY(find_or_add(table, id, &tensor));
-    const rp_buffer *old = tensor->buffer;
-    if (!old || old->references > 1 || old->size != layout->bytes) {
-        set_content(tensor, NULL, NULL);
-        rp_status status = rp_buffer_create(table->memory, layout->bytes, &tensor->buffer);
-        if (status) {
-            free(rp_map_remove(&table->tensors, id));
-            return rp_status_prefix(status, "%s",
-                                    rp_shape_format(layout->dtype, &layout->shape).text);
-        }
-    }
-    tensor->layout = *layout;
-    *out_tensor = tensor;
-    return RP_OK;
-}
-
-rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor) {
-    if (tensor->buffer->references > 1) {
-        rp_buffer *copy = NULL;
-        RP_TRY(rp_buffer_create(table->memory, tensor->buffer->size, &copy));
-        memcpy(copy->data, tensor->buffer->data, copy->size);
-        set_content(tensor, copy, NULL);
-    }
-    return RP_OK;
-}
-
-rp_status rp_tensor_table_alias(rp_tensor_table *table, rp_tensor_id id, rp_tensor_id source) {
-    const rp_stored_tensor *original = rp_tensor_table_find(table, source);
-    if (!original) {
-        return rp_tensor_missing(source);
-    }
-    rp_stored_tensor *tensor = NULL;
-    RP_TRY(find_or_add(table, id, &tensor));
-    if (tensor != original) {
-        set_content(tensor, original->buffer ? rp_buffer_retain(original->buffer) : NULL,
-                    original->claim ? rp_claim_retain(original->claim) : NULL);
-        tensor->layout = original->layout;
-    }
-    return RP_OK;
-}
-
-void rp_tensor_table_claim(rp_tensor_table *table, rp_tensor_id id, rp_claim *claim) {
-    rp_stored_tensor *tensor = NULL;
-    rp_status_free(find_or_add(table, id, &tensor));
-    if (tensor) {
-        set_content(tensor, NULL, rp_claim_retain(claim));
-    }
 }
 
 rp_status rp_tensor_table_remove(rp_tensor_table *table, rp_tensor_id id) {
@@ -110,19 +62,103 @@ rp_status rp_tensor_table_remove(rp_tensor_table *table, rp_tensor_id id) {
     if (!tensor) {
         return rp_tensor_missing(id);
     }
-    free_tensor(tensor);
+    set_content(tensor, NULL, NULL);
+    rp_spares_give(&table->spares, tensor, sizeof *tensor);
     return RP_OK;
 }
 
-rp_status rp_tensor_table_read(const rp_tensor_table *table, rp_tensor_id id, rp_array *out_array) {
-    const rp_stored_tensor *tensor = rp_tensor_table_find(table, id);
-    if (!tensor) {
-        return rp_tensor_missing(id);
+static bool can_reuse(const rp_allocation *allocation, size_t size) {
+    return allocation && allocation->references == 1 && allocation->block &&
+           allocation->size == size;
+}
+
+rp_status rp_tensor_table_renew(rp_tensor_table *table, rp_tensor_id id, const rp_layout *layout,
+                                rp_stored_tensor **out_tensor) {
+    rp_stored_tensor *tensor = NULL;
+    RP_TRY(find_or_add(table, id, &tensor));
+    if (can_reuse(tensor->allocation, layout->bytes)) {
+        rp_allocation_cut_anchor(tensor->allocation);
+        rp_gaps_clear(&tensor->allocation->gaps);
+    } else {
+        set_content(tensor, NULL, NULL);
+        rp_status status = rp_allocation_create(&table->heap, layout->bytes, &tensor->allocation);
+        if (status) {
+            rp_status_free(rp_tensor_table_remove(table, id));
+            return rp_status_prefix(status, "%s",
+                                    rp_shape_format(layout->dtype, &layout->shape).text);
+        }
     }
-    if (tensor->claim) {
-        return rp_claim_report(tensor->claim);
-    }
-    RP_TRY(rp_array_create(tensor->layout.dtype, tensor->layout.shape, out_array));
-    memcpy(out_array->data, tensor->buffer->data, tensor->layout.bytes);
+    tensor->offset = 0;
+    tensor->layout = *layout;
+    *out_tensor = tensor;
     return RP_OK;
+}
+
+rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor) {
+    if (rp_allocation_is_exclusive(tensor->allocation)) {
+        rp_allocation_cut_anchor(tensor->allocation);
+        return RP_OK;
+    }
+    rp_allocation *copy = NULL;
+    RP_TRY(rp_allocation_create(&table->heap, tensor->layout.bytes, &copy));
+    memcpy(copy->data, rp_stored_tensor_data(tensor), copy->size);
+    set_content(tensor, copy, NULL);
+    return RP_OK;
+}
+
+rp_status rp_tensor_table_put(rp_tensor_table *table, rp_tensor_id id, rp_allocation *allocation,
+                              size_t offset, const rp_layout *layout) {
+    rp_stored_tensor *tensor = NULL;
+    RP_TRY(find_or_add(table, id, &tensor));
+    rp_stored_tensor_replace(tensor, allocation, offset, layout);
+    return RP_OK;
+}
+
+static rp_status check_view(const rp_stored_tensor *source, uint64_t offset,
+                            const rp_layout *layout) {
+    const rp_region bytes = {.offset = offset, .size = layout->bytes};
+    RP_TRY(rp_region_measure(&bytes, source->layout.bytes, &(size_t){0}));
+    uintptr_t address = (uintptr_t)source->allocation->data + source->offset + offset;
+    if (address % rp_dtype_size(layout->dtype) != 0) {
+        return rp_fail(RP_INVALID_ARGUMENT,
+                       "a view at offset %" PRIu64 " is not aligned for elements of %s", offset,
+                       rp_dtype_name(layout->dtype));
+    }
+    return RP_OK;
+}
+
+rp_status rp_tensor_table_view(rp_tensor_table *table, rp_tensor_id id, rp_tensor_id source,
+                               uint64_t offset, const rp_layout *layout) {
+    const rp_stored_tensor *original = rp_tensor_table_find(table, source);
+    if (!original) {
+        return rp_tensor_missing(source);
+    }
+    if (original->claim) {
+        rp_stored_tensor *tensor = NULL;
+        RP_TRY(find_or_add(table, id, &tensor));
+        set_content(tensor, NULL, rp_claim_retain(original->claim));
+        return RP_OK;
+    }
+    layout = layout ? layout : &original->layout;
+    RP_TRY(check_view(original, offset, layout));
+    /* An empty view needs no memory, but a run still needs an address for it. */
+    if (layout->bytes == 0 && !original->allocation->data) {
+        return rp_tensor_table_renew(table, id, layout, &(rp_stored_tensor *){NULL});
+    }
+    return rp_tensor_table_put(table, id, original->allocation, original->offset + offset, layout);
+}
+
+void rp_tensor_table_claim(rp_tensor_table *table, rp_tensor_id id, const rp_layout *layout,
+                           rp_claim *claim) {
+    rp_stored_tensor *tensor = NULL;
+    rp_status_free(find_or_add(table, id, &tensor));
+    if (!tensor) {
+        return;
+    }
+    rp_allocation *bytes = NULL;
+    if (layout && layout->bytes > 0) {
+        bytes = rp_allocation_create_claimed(&table->heap, layout->bytes, claim);
+        tensor->layout = *layout;
+    }
+    set_content(tensor, bytes, bytes ? NULL : rp_claim_retain(claim));
 }

@@ -1,11 +1,9 @@
-/* A session's tensors, by id. */
+/* A session's handles, by id. Each is a tensor; a buffer is one of u8. */
 #ifndef RP_ENGINE_TENSOR_TABLE_H
 #define RP_ENGINE_TENSOR_TABLE_H
 
 #include "base/map.h"
-#include "engine/failure.h"
-#include "engine/memory.h"
-#include "reprise/client.h"
+#include "engine/allocation.h"
 
 /* A type that rp_array_measure accepts, and what it measured. */
 typedef struct rp_layout {
@@ -21,9 +19,10 @@ typedef struct rp_tensor_use {
     uint32_t index;
 } rp_tensor_use;
 
-/* Has a buffer and its layout, or else a claim. */
+/* A view of an allocation, or else only a claim, from a failure that left no bytes to claim. */
 typedef struct rp_stored_tensor {
-    rp_buffer *buffer;
+    rp_allocation *allocation;
+    size_t offset;
     rp_claim *claim;
     rp_tensor_use use;
     rp_layout layout;
@@ -31,7 +30,8 @@ typedef struct rp_stored_tensor {
 
 typedef struct rp_tensor_table {
     rp_map tensors;
-    rp_memory *memory;
+    rp_spares spares;
+    rp_heap heap;
     uint64_t stamp; /* the latest that was given out */
 } rp_tensor_table;
 
@@ -59,29 +59,40 @@ static inline bool rp_tensor_table_is_marked(const rp_tensor_table *table,
     return tensor && tensor->use.stamp == table->stamp;
 }
 
-/* Makes all of `buffer`, which it retains, the tensor's content. */
-void rp_stored_tensor_replace(rp_stored_tensor *tensor, rp_buffer *buffer, const rp_layout *layout);
+/* The tensor has content. */
+static inline char *rp_stored_tensor_data(const rp_stored_tensor *tensor) {
+    return tensor->allocation->data + tensor->offset;
+}
+
+/* Makes the tensor a view of the allocation, which it retains. */
+void rp_stored_tensor_replace(rp_stored_tensor *tensor, rp_allocation *allocation, size_t offset,
+                              const rp_layout *layout);
+/* The same for an id, which need not exist. */
+RP_MUST_USE rp_status rp_tensor_table_put(rp_tensor_table *table, rp_tensor_id id,
+                                          rp_allocation *allocation, size_t offset,
+                                          const rp_layout *layout);
 
 /* The error for an id that the table lacks. */
 RP_MUST_USE rp_status rp_tensor_missing(rp_tensor_id id);
 
-/* Gives `id` a buffer of its own, with undefined content, for the caller to fill. After an error
+/* Gives `id` an allocation of its own, all of which the caller must write or cover. After an error
  * the id does not exist. */
 RP_MUST_USE rp_status rp_tensor_table_renew(rp_tensor_table *table, rp_tensor_id id,
                                             const rp_layout *layout, rp_stored_tensor **out_tensor);
 
-/* Makes sure that nobody else holds the tensor's buffer. Its content stays, whatever happens. */
+/* Lets a tensor that has content be changed in place. The content stays, whatever happens. */
 RP_MUST_USE rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor);
 
-RP_MUST_USE rp_status rp_tensor_table_alias(rp_tensor_table *table, rp_tensor_id id,
-                                            rp_tensor_id source);
+/* Checks that the view lies within `source` and is aligned. A NULL layout is that of `source`. */
+RP_MUST_USE rp_status rp_tensor_table_view(rp_tensor_table *table, rp_tensor_id id,
+                                           rp_tensor_id source, uint64_t offset,
+                                           const rp_layout *layout);
 
-/* Replaces the content of `id` with the claim. If the id cannot exist, a read of it still fails. */
-void rp_tensor_table_claim(rp_tensor_table *table, rp_tensor_id id, rp_claim *claim);
+/* Gives `id` claimed bytes of its own, or only the claim if `layout` is NULL. If the id cannot
+ * exist, a read of it still fails. */
+void rp_tensor_table_claim(rp_tensor_table *table, rp_tensor_id id, const rp_layout *layout,
+                           rp_claim *claim);
 
 RP_MUST_USE rp_status rp_tensor_table_remove(rp_tensor_table *table, rp_tensor_id id);
-
-RP_MUST_USE rp_status rp_tensor_table_read(const rp_tensor_table *table, rp_tensor_id id,
-                                           rp_array *out_array);
 
 #endif

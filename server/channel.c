@@ -1,5 +1,7 @@
 #include "server/channel.h"
 
+#include "base/arithmetic.h"
+#include "base/clock.h"
 #include "server/websocket.h"
 
 #include <inttypes.h>
@@ -9,16 +11,18 @@
 
 #define DEFAULT_TIMEOUT_MS 10000
 #define HEARTBEATS_PER_TIMEOUT 4
+#define RECEIVES_PER_POLL 64
 
 struct rp_channel {
-    pthread_mutex_t lock; /* held for a whole call, so at most one query is open */
+    pthread_mutex_t lock; /* held for a whole call */
     char *url;
     rp_websocket *websocket; /* NULL once the channel is broken */
     rp_status broken;
     uint64_t max_message_bytes;
     uint64_t messages_sent;
     rp_writer head;
-    rp_reply *awaited; /* where the open query's reply goes; NULL once it is there */
+    STAILQ_HEAD(, rp_question) open; /* oldest first, as the replies come; empty once broken */
+    int64_t silent_since_ns;         /* as far as polling knows */
 };
 
 void rp_reply_release(rp_reply *reply) {
@@ -34,13 +38,19 @@ static rp_status sort_reply(rp_channel *channel, rp_writer *bytes, rp_reply *rep
     if (reply->message.type == RP_REPLY_FATAL) {
         return rp_message_status(&reply->message);
     }
-    if (!channel->awaited) {
+    rp_question *question = STAILQ_FIRST(&channel->open);
+    if (!question) {
         return rp_fail(RP_PROTOCOL_ERROR, "the server sent \"%s\" unasked",
                        rp_message_name(reply->message.type));
     }
-    *channel->awaited = (rp_reply){reply->message, *bytes, reply->lists};
-    channel->awaited = NULL;
+    if (reply->message.type != question->expected && reply->message.type != RP_REPLY_ERROR) {
+        return rp_fail(RP_PROTOCOL_ERROR, "the server answered \"%s\" with \"%s\"",
+                       rp_message_name(question->query), rp_message_name(reply->message.type));
+    }
+    STAILQ_REMOVE_HEAD(&channel->open, link);
+    question->reply = (rp_reply){reply->message, *bytes, reply->lists};
     *bytes = reply->lists = (rp_writer){0};
+    atomic_store(&question->answered, true);
     return RP_OK;
 }
 
@@ -57,6 +67,7 @@ static rp_status break_on(rp_channel *channel, rp_status fault) {
         channel->broken = rp_status_prefix(fault, "%s", channel->url);
         rp_websocket_close(channel->websocket);
         channel->websocket = NULL;
+        STAILQ_INIT(&channel->open);
     } else {
         rp_status_free(fault);
     }
@@ -74,7 +85,8 @@ static rp_status encode(rp_channel *channel, const rp_message *request) {
     channel->head.failed = false;
     rp_message_encode_head(request, &channel->head);
     RP_TRY(rp_writer_status(&channel->head));
-    size_t size = channel->head.size + request->payload.size;
+    size_t size = 0;
+    size = rp_checked_add(channel->head.size, request->payload.size, &size) ? size : SIZE_MAX;
     if (size > channel->max_message_bytes) {
         return rp_fail(RP_LIMIT_EXCEEDED,
                        "%s: %s needs a message of %zu bytes, and the limit is %" PRIu64,
@@ -91,19 +103,40 @@ static rp_status hold(rp_channel *channel, const rp_message *request) {
     return break_on(channel, rp_websocket_send(channel->websocket, head, request->payload));
 }
 
-static rp_status await_reply(rp_channel *channel, const rp_message *query, rp_message_type expected,
-                             rp_reply *reply) {
-    channel->awaited = reply;
-    rp_status status = rp_websocket_flush(channel->websocket);
-    while (!status && channel->awaited) {
-        status = rp_websocket_receive(channel->websocket);
+static rp_status start(rp_channel *channel, const rp_message *query, rp_question *question) {
+    RP_TRY(hold(channel, query));
+    if (STAILQ_EMPTY(&channel->open)) {
+        channel->silent_since_ns = rp_now_ns();
     }
-    channel->awaited = NULL;
-    if (!status && reply->message.type != expected && reply->message.type != RP_REPLY_ERROR) {
-        return rp_fail(RP_PROTOCOL_ERROR, "the server answered \"%s\" with \"%s\"",
-                       rp_message_name(query->type), rp_message_name(reply->message.type));
+    STAILQ_INSERT_TAIL(&channel->open, question, link);
+    rp_status status = break_on(channel, rp_websocket_flush(channel->websocket));
+    if (status) {
+        rp_reply_release(&question->reply);
     }
     return status;
+}
+
+static rp_status await_reply(rp_channel *channel, const rp_question *question) {
+    while (!question->answered) {
+        RP_TRY(rp_status_copy(channel->broken));
+        RP_TRY(break_on(channel, rp_websocket_receive(channel->websocket)));
+        channel->silent_since_ns = rp_now_ns();
+    }
+    return RP_OK;
+}
+
+/* A caller that only ever polls must also learn of a dead server. */
+static rp_status receive_without_waiting(rp_channel *channel, const rp_question *question) {
+    bool heard = true;
+    for (int round = 0; round < RECEIVES_PER_POLL && heard && !question->answered; round++) {
+        RP_TRY(rp_websocket_poll(channel->websocket, &heard));
+        if (heard) {
+            channel->silent_since_ns = rp_now_ns();
+        }
+    }
+    const rp_transport *transport = rp_websocket_transport(channel->websocket);
+    bool dead = (rp_now_ns() - channel->silent_since_ns) / 1000000 >= transport->timeout_ms;
+    return dead && !question->answered ? rp_transport_timed_out(transport) : RP_OK;
 }
 
 rp_status rp_channel_hold(rp_channel *channel, const rp_message *request) {
@@ -121,13 +154,36 @@ rp_status rp_channel_send(rp_channel *channel, const rp_message *request) {
     return status;
 }
 
-rp_status rp_channel_ask(rp_channel *channel, const rp_message *query, rp_message_type expected,
-                         rp_reply *out_reply) {
-    *out_reply = (rp_reply){0};
+rp_status rp_channel_start(rp_channel *channel, const rp_message *query, rp_message_type expected,
+                           rp_question *out_question) {
+    *out_question = (rp_question){.query = query->type, .expected = expected};
     pthread_mutex_lock(&channel->lock);
-    rp_status status = hold(channel, query);
-    status = status ? status : break_on(channel, await_reply(channel, query, expected, out_reply));
+    rp_status status = start(channel, query, out_question);
     pthread_mutex_unlock(&channel->lock);
+    return status;
+}
+
+/* A thread that holds the lock for long is waiting for the server, and receives for everyone. */
+bool rp_channel_poll(rp_channel *channel, const rp_question *question) {
+    if (question->answered || pthread_mutex_trylock(&channel->lock) != 0) {
+        return question->answered;
+    }
+    if (!channel->broken) {
+        rp_status_free(break_on(channel, receive_without_waiting(channel, question)));
+    }
+    bool done = question->answered || channel->broken;
+    pthread_mutex_unlock(&channel->lock);
+    return done;
+}
+
+rp_status rp_channel_finish(rp_channel *channel, rp_question *question, rp_reply *out_reply) {
+    rp_status status = RP_OK;
+    if (!question->answered) {
+        pthread_mutex_lock(&channel->lock);
+        status = await_reply(channel, question);
+        pthread_mutex_unlock(&channel->lock);
+    }
+    *out_reply = question->reply;
     if (!status && out_reply->message.type == RP_REPLY_ERROR) {
         status = rp_message_status(&out_reply->message);
     }
@@ -135,6 +191,14 @@ rp_status rp_channel_ask(rp_channel *channel, const rp_message *query, rp_messag
         rp_reply_release(out_reply);
     }
     return status;
+}
+
+rp_status rp_channel_ask(rp_channel *channel, const rp_message *query, rp_message_type expected,
+                         rp_reply *out_reply) {
+    *out_reply = (rp_reply){0};
+    rp_question question;
+    RP_TRY(rp_channel_start(channel, query, expected, &question));
+    return rp_channel_finish(channel, &question, out_reply);
 }
 
 rp_status rp_channel_break(rp_channel *channel, rp_status cause) {
@@ -205,6 +269,7 @@ rp_status rp_channel_open(const char *url, int timeout_ms, rp_channel **out_chan
     *channel = (rp_channel){.lock = PTHREAD_MUTEX_INITIALIZER,
                             .url = strdup(url),
                             .max_message_bytes = RP_MAX_MESSAGE_BYTES};
+    STAILQ_INIT(&channel->open);
     rp_status status = channel->url
                            ? start_session(channel, timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS)
                            : rp_out_of_memory();

@@ -6,6 +6,9 @@
 
 #include "server/protocol.h"
 
+#include <stdatomic.h>
+#include <sys/queue.h>
+
 typedef struct rp_channel rp_channel;
 
 /* `message` points into the two buffers. */
@@ -16,6 +19,15 @@ typedef struct rp_reply {
 } rp_reply;
 
 void rp_reply_release(rp_reply *reply);
+
+/* A query whose reply may be yet to come. The channel owns it from start to finish. */
+typedef struct rp_question {
+    STAILQ_ENTRY(rp_question) link;
+    rp_message_type query;
+    rp_message_type expected;
+    atomic_bool answered;
+    rp_reply reply;
+} rp_question;
 
 /* Connects and says hello. A `timeout_ms` of 0 takes the default. */
 RP_MUST_USE rp_status rp_channel_open(const char *url, int timeout_ms, rp_channel **out_channel);
@@ -31,6 +43,14 @@ RP_MUST_USE rp_status rp_channel_send(rp_channel *channel, const rp_message *req
  */
 RP_MUST_USE rp_status rp_channel_ask(rp_channel *channel, const rp_message *query,
                                      rp_message_type expected, rp_reply *out_reply);
+
+/* The same in steps. A question that has started must be finished. Polling never waits for the
+ * reply, and tells whether finishing would not either. */
+RP_MUST_USE rp_status rp_channel_start(rp_channel *channel, const rp_message *query,
+                                       rp_message_type expected, rp_question *out_question);
+bool rp_channel_poll(rp_channel *channel, const rp_question *question);
+RP_MUST_USE rp_status rp_channel_finish(rp_channel *channel, rp_question *question,
+                                        rp_reply *out_reply);
 
 /* Consumes `cause`, which says why a reply cannot be true, and returns the channel's error. */
 RP_MUST_USE rp_status rp_channel_break(rp_channel *channel, rp_status cause);

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/dtype.h"
+#include "engine/region.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -40,6 +41,46 @@ static rp_status serve_alias(request_call *call) {
 
 static rp_status serve_release(request_call *call) {
     return call->api->release(call->client, call->request->id);
+}
+
+static rp_status serve_allocate(request_call *call) {
+    return call->api->allocate(call->client, call->request->id, call->request->value);
+}
+
+static rp_status serve_view(request_call *call) {
+    const rp_message *request = call->request;
+    return call->api->view(call->client, request->id, request->source, request->value,
+                           (rp_dtype)request->dtype, &request->shape);
+}
+
+static rp_status serve_write_region(request_call *call) {
+    const rp_message *request = call->request;
+    size_t size = rp_region_bytes(&request->region);
+    if (size != request->payload.size) {
+        rp_engine_refuse_write(call->client, request->id, &request->region,
+                               rp_fail(RP_INVALID_ARGUMENT,
+                                       "the region takes %zu bytes, but %zu came", size,
+                                       request->payload.size));
+        return RP_OK;
+    }
+    return call->api->write_region(call->client, request->id, &request->region,
+                                   request->payload.data);
+}
+
+static rp_status serve_copy(request_call *call) {
+    return call->api->copy(call->client, call->request->id, call->request->source);
+}
+
+static rp_status serve_weaken(request_call *call) {
+    return call->api->weaken(call->client, call->request->id, call->request->source);
+}
+
+static rp_status serve_release_weak(request_call *call) {
+    return call->api->release_weak(call->client, call->request->id);
+}
+
+static rp_status serve_trim(request_call *call) {
+    return call->api->trim(call->client);
 }
 
 static rp_execution execution_of(const rp_message *request) {
@@ -103,6 +144,34 @@ static rp_status answer(request_call *call, rp_message reply) {
     return call->reply ? RP_OK : rp_out_of_memory();
 }
 
+static rp_status answer_number(request_call *call, uint64_t number) {
+    return answer(call, (rp_message){.type = RP_REPLY_COUNTER, .value = number});
+}
+
+/* Takes over the elements, which come from malloc. */
+static rp_status answer_with_elements(request_call *call, rp_message reply, void *elements,
+                                      size_t size) {
+    rp_status status = answer(call, reply);
+    if (status) {
+        free(elements);
+        return status;
+    }
+    call->reply->tail = elements;
+    call->reply->tail_size = size;
+    return RP_OK;
+}
+
+static rp_status check_reply_size(const request_call *call, uint64_t size) {
+    uint64_t limit = call->host->limits.message_bytes;
+    if (size > limit) {
+        return rp_fail(RP_LIMIT_EXCEEDED,
+                       "the reply to %s needs a message of %" PRIu64
+                       " bytes, and the limit is %" PRIu64,
+                       rp_message_name(call->request->type), size, limit);
+    }
+    return RP_OK;
+}
+
 static rp_status serve_list_devices(request_call *call) {
     const rp_host *host = call->host;
     rp_device_info *devices = calloc(host->device_count, sizeof *devices);
@@ -125,18 +194,63 @@ static rp_status serve_sync(request_call *call) {
     return answer(call, (rp_message){.type = RP_REPLY_DONE});
 }
 
+static size_t bytes_of(const rp_array *array) {
+    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+}
+
 static rp_status serve_read(request_call *call) {
     rp_array array;
     RP_TRY(call->api->read(call->client, call->request->id, &array));
-    rp_status status = answer(
-        call, (rp_message){.type = RP_REPLY_ARRAY, .dtype = array.dtype, .shape = array.shape});
+    rp_message reply = {.type = RP_REPLY_ARRAY, .dtype = array.dtype, .shape = array.shape};
+    return answer_with_elements(call, reply, array.data, bytes_of(&array));
+}
+
+static rp_status serve_read_region(request_call *call) {
+    const rp_message *request = call->request;
+    size_t size = rp_region_bytes(&request->region);
+    RP_TRY(check_reply_size(call, size));
+    void *data = malloc(size + 1);
+    rp_status status =
+        data ? call->api->read_region(call->client, request->id, &request->region, data)
+             : rp_out_of_memory();
     if (status) {
-        rp_array_release(&array);
+        free(data);
         return status;
     }
-    call->reply->tail = array.data;
-    call->reply->tail_size = (size_t)rp_array_count(&array) * rp_dtype_size(array.dtype);
-    return RP_OK;
+    rp_message reply = {.type = RP_REPLY_ARRAY, .dtype = RP_U8, .shape = RP_SHAPE((rp_dim)size)};
+    return answer_with_elements(call, reply, data, size);
+}
+
+/* Releases the arrays. */
+static rp_status answer_with_arrays(request_call *call, rp_array *arrays, size_t count) {
+    rp_writer elements = {0};
+    for (size_t i = 0; i < count; i++) {
+        rp_write(&elements, arrays[i].data, bytes_of(&arrays[i]));
+        free(arrays[i].data);
+    }
+    if (elements.failed) {
+        rp_writer_release(&elements);
+        return rp_out_of_memory();
+    }
+    rp_message reply = {.type = RP_REPLY_ARRAYS, .arrays = arrays, .count = count};
+    return answer_with_elements(call, reply, elements.data, elements.size);
+}
+
+/* A short request can name a large tensor many times, so the size is checked before any copy. */
+static rp_status serve_read_many(request_call *call) {
+    const rp_message *request = call->request;
+    RP_TRY(
+        check_reply_size(call, rp_engine_measure_read(call->client, request->ids, request->count)));
+    rp_array *arrays = calloc(request->count + 1, sizeof *arrays);
+    if (!arrays) {
+        return rp_out_of_memory();
+    }
+    rp_pending_read *read = NULL;
+    rp_status status = call->api->start_read(call->client, request->ids, request->count, &read);
+    status = status ? status : call->api->finish_read(call->client, read, arrays);
+    status = status ? status : answer_with_arrays(call, arrays, request->count);
+    free(arrays);
+    return status;
 }
 
 static rp_status serve_describe_graph(request_call *call) {
@@ -156,9 +270,27 @@ static rp_status serve_random_state(request_call *call) {
 }
 
 static rp_status serve_counter(request_call *call) {
-    rp_message reply = {.type = RP_REPLY_COUNTER};
-    RP_TRY(call->api->counter(call->client, (rp_counter)call->request->counter, &reply.value));
-    return answer(call, reply);
+    uint64_t value = 0;
+    RP_TRY(call->api->counter(call->client, (rp_counter)call->request->counter, &value));
+    return answer_number(call, value);
+}
+
+static rp_status serve_dtype_support(request_call *call) {
+    unsigned support = 0;
+    RP_TRY(call->api->dtype_support(call->client, (rp_dtype)call->request->dtype, &support));
+    return answer_number(call, support);
+}
+
+static rp_status serve_upgrade(request_call *call) {
+    bool alive = false;
+    RP_TRY(call->api->upgrade(call->client, call->request->id, call->request->source, &alive));
+    return answer_number(call, alive);
+}
+
+static rp_status serve_is_exclusive(request_call *call) {
+    bool exclusive = false;
+    RP_TRY(call->api->is_exclusive(call->client, call->request->id, &exclusive));
+    return answer_number(call, exclusive);
 }
 
 static const struct handler {
@@ -182,17 +314,19 @@ static const struct handler {
     [RP_REQUEST_DESCRIBE_GRAPH] = {serve_describe_graph, true},
     [RP_REQUEST_RANDOM_STATE] = {serve_random_state, true},
     [RP_REQUEST_COUNTER] = {serve_counter, true},
+    [RP_REQUEST_ALLOCATE] = {serve_allocate, false},
+    [RP_REQUEST_VIEW] = {serve_view, false},
+    [RP_REQUEST_WRITE_REGION] = {serve_write_region, false},
+    [RP_REQUEST_COPY] = {serve_copy, false},
+    [RP_REQUEST_WEAKEN] = {serve_weaken, false},
+    [RP_REQUEST_RELEASE_WEAK] = {serve_release_weak, false},
+    [RP_REQUEST_TRIM] = {serve_trim, false},
+    [RP_REQUEST_UPGRADE] = {serve_upgrade, true},
+    [RP_REQUEST_IS_EXCLUSIVE] = {serve_is_exclusive, true},
+    [RP_REQUEST_READ_REGION] = {serve_read_region, true},
+    [RP_REQUEST_READ_MANY] = {serve_read_many, true},
+    [RP_REQUEST_DTYPE_SUPPORT] = {serve_dtype_support, true},
 };
-
-static rp_status check_reply_size(const request_call *call) {
-    uint64_t limit = call->host->limits.message_bytes;
-    if (rp_packet_size(call->reply) > limit) {
-        return rp_fail(RP_LIMIT_EXCEEDED,
-                       "the reply to %s needs a message of %zu bytes, and the limit is %" PRIu64,
-                       rp_message_name(call->request->type), rp_packet_size(call->reply), limit);
-    }
-    return RP_OK;
-}
 
 rp_status rp_dispatch(const rp_host *host, rp_client *client, const rp_message *request,
                       rp_packet **out_reply) {
@@ -206,7 +340,7 @@ rp_status rp_dispatch(const rp_host *host, rp_client *client, const rp_message *
     if (!handlers[request->type].query) {
         return status;
     }
-    status = status ? status : check_reply_size(&call);
+    status = status ? status : check_reply_size(&call, rp_packet_size(call.reply));
     if (status) {
         rp_packet_free(call.reply);
         call.reply = rp_packet_of_status(RP_REPLY_ERROR, status);

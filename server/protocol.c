@@ -15,7 +15,10 @@ typedef enum field_kind {
     SHAPE,
     GRAPH_ID,
     OPTIONAL_GRAPH_ID,
+    REGION,
     BINDINGS,
+    IDS,
+    TYPES,
     DEVICES,
     OPTIONS, /* tagged values up to the end of the message; this version knows no tag */
     PAYLOAD,
@@ -62,6 +65,19 @@ static const layout layouts[] = {
     [RP_REQUEST_DESCRIBE_GRAPH] = {"describe_graph", {A(GRAPH_ID)}},
     [RP_REQUEST_RANDOM_STATE] = {"random_state", {A(END)}},
     [RP_REQUEST_COUNTER] = {"counter", {NUMBER(counter)}},
+    [RP_REQUEST_ALLOCATE] = {"allocate", {NUMBER(id), NUMBER(value)}},
+    [RP_REQUEST_VIEW] =
+        {"view", {NUMBER(id), NUMBER(source), NUMBER(value), NUMBER(dtype), A(SHAPE)}},
+    [RP_REQUEST_WRITE_REGION] = {"write_region", {NUMBER(id), A(REGION), A(PAYLOAD)}},
+    [RP_REQUEST_COPY] = {"copy", {NUMBER(id), NUMBER(source)}},
+    [RP_REQUEST_WEAKEN] = {"weaken", {NUMBER(id), NUMBER(source)}},
+    [RP_REQUEST_RELEASE_WEAK] = {"release_weak", {NUMBER(id)}},
+    [RP_REQUEST_TRIM] = {"trim", {A(END)}},
+    [RP_REQUEST_UPGRADE] = {"upgrade", {NUMBER(id), NUMBER(source)}},
+    [RP_REQUEST_IS_EXCLUSIVE] = {"is_exclusive", {NUMBER(id)}},
+    [RP_REQUEST_READ_REGION] = {"read_region", {NUMBER(id), A(REGION)}},
+    [RP_REQUEST_READ_MANY] = {"read_many", {A(IDS)}},
+    [RP_REQUEST_DTYPE_SUPPORT] = {"dtype_support", {NUMBER(dtype)}},
 
     [RP_REPLY_HEARTBEAT] = {"heartbeat", {A(END)}},
     [RP_REPLY_FATAL] = {"fatal", {NUMBER(code), A(PAYLOAD)}},
@@ -73,6 +89,7 @@ static const layout layouts[] = {
     [RP_REPLY_GRAPH] = {"graph", {A(PAYLOAD)}},
     [RP_REPLY_RANDOM_STATE] = {"random", {NUMBER(random.seed), NUMBER(random.counter)}},
     [RP_REPLY_COUNTER] = {"count", {NUMBER(value)}},
+    [RP_REPLY_ARRAYS] = {"arrays", {A(TYPES), A(PAYLOAD)}},
 };
 /* clang-format on */
 
@@ -84,15 +101,40 @@ const char *rp_message_name(rp_message_type type) {
     return find_layout(type) ? layouts[type].name : "unknown";
 }
 
-/* An impossible rank travels without extents, for the device to report. */
-static int extents_on_wire(const rp_shape *shape) {
-    return shape->rank >= 0 && shape->rank <= RP_MAX_RANK ? shape->rank : 0;
+/* An impossible rank travels without axes, for the device to report. */
+static int axes_on_wire(int rank) {
+    return rank >= 0 && rank <= RP_MAX_RANK ? rank : 0;
 }
 
 static void write_shape(rp_writer *writer, const rp_shape *shape) {
     rp_write_varint(writer, (uint32_t)shape->rank);
-    for (int axis = 0; axis < extents_on_wire(shape); axis++) {
+    for (int axis = 0; axis < axes_on_wire(shape->rank); axis++) {
         rp_write_varint(writer, (uint64_t)shape->extents[axis]);
+    }
+}
+
+static void write_region(rp_writer *writer, const rp_region *region) {
+    rp_write_varint(writer, region->offset);
+    rp_write_varint(writer, region->size);
+    rp_write_varint(writer, (uint32_t)region->rank);
+    for (int axis = 0; axis < axes_on_wire(region->rank); axis++) {
+        rp_write_varint(writer, region->axes[axis].count);
+        rp_write_varint(writer, region->axes[axis].stride);
+    }
+}
+
+static void write_ids(rp_writer *writer, const rp_message *message) {
+    rp_write_varint(writer, message->count);
+    for (size_t i = 0; i < message->count; i++) {
+        rp_write_varint(writer, message->ids[i]);
+    }
+}
+
+static void write_types(rp_writer *writer, const rp_message *message) {
+    rp_write_varint(writer, message->count);
+    for (size_t i = 0; i < message->count; i++) {
+        rp_write_varint(writer, (uint32_t)message->arrays[i].dtype);
+        write_shape(writer, &message->arrays[i].shape);
     }
 }
 
@@ -133,6 +175,15 @@ static void write_field(rp_writer *writer, field what, const rp_message *message
         rp_write_u8(writer, message->has_graph);
         rp_write(writer, &message->graph, message->has_graph ? sizeof message->graph : 0);
         break;
+    case REGION:
+        write_region(writer, &message->region);
+        break;
+    case IDS:
+        write_ids(writer, message);
+        break;
+    case TYPES:
+        write_types(writer, message);
+        break;
     case BINDINGS:
         write_bindings(writer, message);
         break;
@@ -161,8 +212,18 @@ static uint32_t read_number_32(rp_reader *reader) {
 
 static void read_shape(rp_reader *reader, rp_shape *shape) {
     shape->rank = (int)read_number_32(reader);
-    for (int axis = 0; axis < extents_on_wire(shape); axis++) {
+    for (int axis = 0; axis < axes_on_wire(shape->rank); axis++) {
         shape->extents[axis] = (rp_dim)rp_read_varint(reader);
+    }
+}
+
+static void read_region(rp_reader *reader, rp_region *region) {
+    region->offset = rp_read_varint(reader);
+    region->size = rp_read_varint(reader);
+    region->rank = (int)read_number_32(reader);
+    for (int axis = 0; axis < axes_on_wire(region->rank); axis++) {
+        region->axes[axis].count = rp_read_varint(reader);
+        region->axes[axis].stride = rp_read_varint(reader);
     }
 }
 
@@ -183,6 +244,25 @@ static void read_bindings(rp_reader *reader, rp_writer *lists, rp_message *messa
         rp_write(lists, &binding, sizeof binding);
     }
     message->bindings = (const rp_binding *)lists->data;
+}
+
+static void read_ids(rp_reader *reader, rp_writer *lists, rp_message *message) {
+    message->count = rp_read_index(reader, RP_MAX_LIST_LENGTH + 1);
+    for (size_t i = 0; i < message->count && !reader->failed; i++) {
+        rp_tensor_id id = rp_read_varint(reader);
+        rp_write(lists, &id, sizeof id);
+    }
+    message->ids = (const rp_tensor_id *)lists->data;
+}
+
+static void read_types(rp_reader *reader, rp_writer *lists, rp_message *message) {
+    message->count = rp_read_index(reader, RP_MAX_LIST_LENGTH + 1);
+    for (size_t i = 0; i < message->count && !reader->failed; i++) {
+        rp_array array = {.dtype = (rp_dtype)read_number_32(reader)};
+        read_shape(reader, &array.shape);
+        rp_write(lists, &array, sizeof array);
+    }
+    message->arrays = (const rp_array *)lists->data;
 }
 
 static void read_devices(rp_reader *reader, rp_writer *lists, rp_message *message) {
@@ -223,6 +303,15 @@ static void read_field(rp_reader *reader, field what, rp_writer *lists, rp_messa
         if (message->has_graph) {
             read_graph_id(reader, &message->graph);
         }
+        break;
+    case REGION:
+        read_region(reader, &message->region);
+        break;
+    case IDS:
+        read_ids(reader, lists, message);
+        break;
+    case TYPES:
+        read_types(reader, lists, message);
         break;
     case BINDINGS:
         read_bindings(reader, lists, message);

@@ -9,7 +9,7 @@
 #define RP_SUBPROTOCOL "reprise"
 
 #define RP_MAX_MESSAGE_BYTES (UINT64_C(1) << 31)
-/* Of the bindings in one request, or the devices in one reply. */
+/* Of the bindings or ids in one request, or the devices or arrays in one reply. */
 #define RP_MAX_LIST_LENGTH (1 << 20)
 
 /* The first byte of a message. A number is never given a second meaning. */
@@ -33,6 +33,18 @@ typedef enum rp_message_type {
     RP_REQUEST_DESCRIBE_GRAPH = 0x11,
     RP_REQUEST_RANDOM_STATE = 0x12,
     RP_REQUEST_COUNTER = 0x13,
+    RP_REQUEST_ALLOCATE = 0x14,
+    RP_REQUEST_VIEW = 0x15,
+    RP_REQUEST_WRITE_REGION = 0x16,
+    RP_REQUEST_COPY = 0x17,
+    RP_REQUEST_WEAKEN = 0x18,
+    RP_REQUEST_RELEASE_WEAK = 0x19,
+    RP_REQUEST_TRIM = 0x1a,
+    RP_REQUEST_UPGRADE = 0x1b,
+    RP_REQUEST_IS_EXCLUSIVE = 0x1c,
+    RP_REQUEST_READ_REGION = 0x1d,
+    RP_REQUEST_READ_MANY = 0x1e,
+    RP_REQUEST_DTYPE_SUPPORT = 0x1f,
 
     RP_REPLY_HEARTBEAT = 0x80, /* answers nothing */
     RP_REPLY_FATAL = 0x81,     /* ends the session */
@@ -44,6 +56,7 @@ typedef enum rp_message_type {
     RP_REPLY_GRAPH = 0x87,
     RP_REPLY_RANDOM_STATE = 0x88,
     RP_REPLY_COUNTER = 0x89,
+    RP_REPLY_ARRAYS = 0x8a,
 } rp_message_type;
 
 /* Any message. Each type uses the few members that the table in protocol.c lists for it. */
@@ -55,11 +68,15 @@ typedef struct rp_message {
     uint32_t heartbeat_ms;
     uint64_t max_message_bytes;
 
-    uint64_t id; /* of a tensor or a replay */
-    rp_tensor_id source;
+    uint64_t id; /* of a tensor, a replay or a weak reference */
+    uint64_t source;
     uint32_t dtype;
     rp_shape shape;
-    uint64_t value; /* the element of a fill, or a counter's value */
+    uint64_t value; /* the element of a fill, a size, an offset, or a query's answer */
+    rp_region region;
+    const rp_tensor_id *ids;
+    const rp_array *arrays; /* only their types; the elements are the payload */
+    size_t count;           /* of ids or arrays */
 
     bool has_graph; /* whether an execute names a graph */
     rp_graph_id graph;

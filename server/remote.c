@@ -2,6 +2,7 @@
  * to judge, so that a mistake has the same outcome on a remote device as on a local one. */
 #include "server/remote.h"
 
+#include "engine/region.h"
 #include "server/channel.h"
 
 #include <stdlib.h>
@@ -30,6 +31,22 @@ static rp_status ask(rp_client *client, rp_message query, rp_message_type expect
                      rp_reply *out_reply) {
     RP_REQUIRE(client);
     return rp_channel_ask(channel_of(client), &query, expected, out_reply);
+}
+
+static rp_status ask_number(rp_client *client, rp_message query, uint64_t *out_number) {
+    rp_reply reply;
+    RP_TRY(ask(client, query, RP_REPLY_COUNTER, &reply));
+    *out_number = reply.message.value;
+    rp_reply_release(&reply);
+    return RP_OK;
+}
+
+static rp_status ask_whether(rp_client *client, rp_message query, bool *out_answer) {
+    RP_REQUIRE(out_answer);
+    uint64_t number = 0;
+    RP_TRY(ask_number(client, query, &number));
+    *out_answer = number != 0;
+    return RP_OK;
 }
 
 static rp_bytes bytes_of_graph(const rp_graph *graph) {
@@ -200,12 +217,201 @@ static rp_status remote_counter(rp_client *client, rp_counter counter, uint64_t 
     if (counter == RP_COUNTER_MESSAGES_SENT) {
         return rp_channel_count_sent(channel_of(client), &unwanted, out_value);
     }
-    rp_reply reply;
-    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_COUNTER, .counter = counter},
-               RP_REPLY_COUNTER, &reply));
-    *out_value = reply.message.value;
-    rp_reply_release(&reply);
+    return ask_number(client, (rp_message){.type = RP_REQUEST_COUNTER, .counter = counter},
+                      out_value);
+}
+
+static rp_status remote_dtype_support(rp_client *client, rp_dtype dtype, unsigned *out_support) {
+    RP_REQUIRE(out_support);
+    uint64_t support = 0;
+    RP_TRY(ask_number(client, (rp_message){.type = RP_REQUEST_DTYPE_SUPPORT, .dtype = dtype},
+                      &support));
+    *out_support = (unsigned)support;
     return RP_OK;
+}
+
+/* Bytes */
+
+static rp_status remote_allocate(rp_client *client, rp_tensor_id id, uint64_t size) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_ALLOCATE, .id = id, .value = size});
+}
+
+static rp_status remote_view(rp_client *client, rp_tensor_id id, rp_tensor_id source,
+                             uint64_t offset, rp_dtype dtype, const rp_shape *shape) {
+    RP_REQUIRE(shape);
+    return hold_request(client, (rp_message){.type = RP_REQUEST_VIEW,
+                                             .id = id,
+                                             .source = source,
+                                             .value = offset,
+                                             .dtype = dtype,
+                                             .shape = *shape});
+}
+
+static rp_status remote_write_region(rp_client *client, rp_tensor_id id, const rp_region *region,
+                                     const void *data) {
+    RP_REQUIRE(region);
+    size_t size = rp_region_bytes(region);
+    if (size > 0) {
+        RP_REQUIRE(data);
+    }
+    return hold_request(client, (rp_message){.type = RP_REQUEST_WRITE_REGION,
+                                             .id = id,
+                                             .region = *region,
+                                             .payload = {data, size}});
+}
+
+static rp_status remote_copy(rp_client *client, rp_tensor_id id, rp_tensor_id source) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_COPY, .id = id, .source = source});
+}
+
+static rp_status remote_weaken(rp_client *client, rp_weak_id weak, rp_tensor_id source) {
+    return hold_request(client,
+                        (rp_message){.type = RP_REQUEST_WEAKEN, .id = weak, .source = source});
+}
+
+static rp_status remote_release_weak(rp_client *client, rp_weak_id weak) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_RELEASE_WEAK, .id = weak});
+}
+
+static rp_status remote_trim(rp_client *client) {
+    return send_request(client, (rp_message){.type = RP_REQUEST_TRIM});
+}
+
+static rp_status remote_upgrade(rp_client *client, rp_tensor_id id, rp_weak_id weak,
+                                bool *out_alive) {
+    return ask_whether(client, (rp_message){.type = RP_REQUEST_UPGRADE, .id = id, .source = weak},
+                       out_alive);
+}
+
+static rp_status remote_is_exclusive(rp_client *client, rp_tensor_id id, bool *out_exclusive) {
+    return ask_whether(client, (rp_message){.type = RP_REQUEST_IS_EXCLUSIVE, .id = id},
+                       out_exclusive);
+}
+
+static rp_status remote_read_region(rp_client *client, rp_tensor_id id, const rp_region *region,
+                                    void *out_data) {
+    RP_REQUIRE(region);
+    size_t size = rp_region_bytes(region);
+    if (size > 0) {
+        RP_REQUIRE(out_data);
+    }
+    rp_reply reply;
+    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_READ_REGION, .id = id, .region = *region},
+               RP_REPLY_ARRAY, &reply));
+    rp_bytes came = reply.message.payload;
+    if (came.size == size && size > 0) {
+        memcpy(out_data, came.data, size);
+    }
+    rp_reply_release(&reply);
+    if (came.size != size) {
+        return rp_channel_break(
+            channel_of(client),
+            rp_fail(RP_CORRUPT, "the region takes %zu bytes, but %zu came", size, came.size));
+    }
+    return RP_OK;
+}
+
+static rp_status shares_no_memory(void) {
+    return rp_fail(RP_UNSUPPORTED, "a remote device cannot share memory with this process");
+}
+
+static rp_status remote_borrow(rp_client *client, rp_tensor_id id, const rp_host_memory *memory) {
+    (void)client, (void)id, (void)memory;
+    return shares_no_memory();
+}
+
+static rp_status remote_expose(rp_client *client, rp_tensor_id id, rp_array *out_array) {
+    (void)client, (void)id, (void)out_array;
+    return shares_no_memory();
+}
+
+/* Reads that do not wait */
+
+typedef struct open_read {
+    rp_question question;
+    size_t count;
+} open_read;
+
+static rp_status remote_start_read(rp_client *client, const rp_tensor_id *ids, size_t count,
+                                   rp_pending_read **out_read) {
+    RP_REQUIRE(client);
+    RP_REQUIRE(out_read);
+    if (count > 0) {
+        RP_REQUIRE(ids);
+    }
+    RP_TRY(rp_read_count_check(count));
+    open_read *read = malloc(sizeof *read);
+    if (!read) {
+        return rp_out_of_memory();
+    }
+    read->count = count;
+    const rp_message query = {.type = RP_REQUEST_READ_MANY, .ids = ids, .count = count};
+    rp_status status =
+        rp_channel_start(channel_of(client), &query, RP_REPLY_ARRAYS, &read->question);
+    if (status) {
+        free(read);
+        return status;
+    }
+    *out_read = (rp_pending_read *)read;
+    return RP_OK;
+}
+
+static bool remote_poll_read(rp_client *client, rp_pending_read *read) {
+    return !client || !read || rp_channel_poll(channel_of(client), &((open_read *)read)->question);
+}
+
+static rp_status check_arrays(const rp_message *reply, size_t count) {
+    if (reply->count != count) {
+        return rp_fail(RP_CORRUPT, "%zu arrays came for a read of %zu", reply->count, count);
+    }
+    rp_reader elements = rp_reader_of(reply->payload.data, reply->payload.size);
+    for (size_t i = 0; i < count; i++) {
+        size_t size = 0;
+        RP_TRY(rp_array_measure(reply->arrays[i].dtype, reply->arrays[i].shape, &size));
+        rp_read(&elements, size);
+    }
+    return elements.failed || elements.left > 0
+               ? rp_fail(RP_CORRUPT, "the arrays do not take the %zu bytes that came",
+                         reply->payload.size)
+               : RP_OK;
+}
+
+static rp_status copy_arrays(const rp_message *reply, rp_array *out_arrays) {
+    const uint8_t *next = reply->payload.data;
+    for (size_t i = 0; i < reply->count; i++) {
+        rp_array *array = &out_arrays[i];
+        rp_status status = rp_array_create(reply->arrays[i].dtype, reply->arrays[i].shape, array);
+        if (status) {
+            while (i > 0) {
+                rp_array_release(&out_arrays[--i]);
+            }
+            return status;
+        }
+        size_t size = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+        memcpy(array->data, next, size);
+        next += size;
+    }
+    return RP_OK;
+}
+
+static rp_status remote_finish_read(rp_client *client, rp_pending_read *read,
+                                    rp_array *out_arrays) {
+    RP_REQUIRE(client);
+    RP_REQUIRE(read);
+    open_read *open = (open_read *)read;
+    size_t count = open->count;
+    rp_reply reply;
+    rp_status status = rp_channel_finish(channel_of(client), &open->question, &reply);
+    free(open);
+    RP_TRY(status);
+    status = check_arrays(&reply.message, count);
+    if (status) {
+        status = rp_channel_break(channel_of(client), status);
+    } else if (out_arrays) {
+        status = copy_arrays(&reply.message, out_arrays);
+    }
+    rp_reply_release(&reply);
+    return status;
 }
 
 static const rp_client_api remote_api = {
@@ -227,6 +433,22 @@ static const rp_client_api remote_api = {
     .describe_graph = remote_describe_graph,
     .random_state = remote_random_state,
     .counter = remote_counter,
+    .dtype_support = remote_dtype_support,
+    .allocate = remote_allocate,
+    .view = remote_view,
+    .write_region = remote_write_region,
+    .copy = remote_copy,
+    .weaken = remote_weaken,
+    .release_weak = remote_release_weak,
+    .trim = remote_trim,
+    .upgrade = remote_upgrade,
+    .is_exclusive = remote_is_exclusive,
+    .read_region = remote_read_region,
+    .start_read = remote_start_read,
+    .poll_read = remote_poll_read,
+    .finish_read = remote_finish_read,
+    .borrow = remote_borrow,
+    .expose = remote_expose,
 };
 
 rp_status rp_remote_connect(const char *url, int timeout_ms, rp_client **out_client) {

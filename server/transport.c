@@ -27,6 +27,10 @@ void rp_transport_end_deadline(rp_transport *transport) {
     transport->deadline_ns = 0;
 }
 
+rp_status rp_transport_timed_out(const rp_transport *transport) {
+    return rp_fail(RP_TIMED_OUT, "the server did not answer within %d ms", transport->timeout_ms);
+}
+
 rp_status rp_transport_wait(rp_transport *transport, bool sending) {
     struct pollfd request = {transport->socket, (short)(POLLIN | (sending ? POLLOUT : 0)), 0};
     int64_t end = transport->deadline_ns ? transport->deadline_ns : timeout_from_now(transport);
@@ -42,11 +46,7 @@ rp_status rp_transport_wait(rp_transport *transport, bool sending) {
     if (ready < 0) {
         return rp_fail(RP_IO_ERROR, "cannot wait for the server: %s", strerror(errno));
     }
-    if (ready == 0) {
-        return rp_fail(RP_TIMED_OUT, "the server did not answer within %d ms",
-                       transport->timeout_ms);
-    }
-    return RP_OK;
+    return ready == 0 ? rp_transport_timed_out(transport) : RP_OK;
 }
 
 static rp_status unreachable(int error) {

@@ -21,6 +21,9 @@ void rp_transport_close(rp_transport *transport);
 void rp_transport_start_deadline(rp_transport *transport);
 void rp_transport_end_deadline(rp_transport *transport);
 
+/* The error for a server that has been silent for the timeout. */
+RP_MUST_USE rp_status rp_transport_timed_out(const rp_transport *transport);
+
 /* Waits until bytes have arrived or, if `sending`, until more can be sent. */
 RP_MUST_USE rp_status rp_transport_wait(rp_transport *transport, bool sending);
 

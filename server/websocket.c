@@ -310,6 +310,14 @@ rp_status rp_websocket_receive(rp_websocket *websocket) {
     return rp_websocket_flush(websocket);
 }
 
+rp_status rp_websocket_poll(rp_websocket *websocket, bool *out_heard) {
+    size_t before = websocket->input_size;
+    RP_TRY(fill_input(websocket));
+    *out_heard = websocket->input_size > before;
+    RP_TRY(take_input(websocket, 0));
+    return rp_websocket_flush(websocket);
+}
+
 /* Opening and closing. */
 
 static rp_status send_request(rp_websocket *websocket, const rp_writer *request) {

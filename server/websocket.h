@@ -29,5 +29,7 @@ RP_MUST_USE rp_status rp_websocket_flush(rp_websocket *websocket);
 
 /* Waits for bytes, and passes on the messages that they complete. Nothing may be held back. */
 RP_MUST_USE rp_status rp_websocket_receive(rp_websocket *websocket);
+/* The same without waiting. Tells whether any bytes had come. */
+RP_MUST_USE rp_status rp_websocket_poll(rp_websocket *websocket, bool *out_heard);
 
 #endif

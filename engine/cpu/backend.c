@@ -10,6 +10,12 @@ static void close_backend(rp_backend *backend) {
     free(backend);
 }
 
+/* f16 and bf16 are computed in f32, and no target multiplies and adds integers in one step. */
+static unsigned dtype_support(const rp_backend *backend, rp_dtype dtype) {
+    bool fused = ((const rp_cpu *)backend)->target->has_fma && (dtype == RP_F32 || dtype == RP_F64);
+    return RP_SUPPORTS_STORAGE | RP_SUPPORTS_ARITHMETIC | (fused ? RP_SUPPORTS_ACCELERATED : 0);
+}
+
 static const rp_backend_api api = {
     .close = close_backend,
     .build = rp_cpu_build,
@@ -17,6 +23,7 @@ static const rp_backend_api api = {
     .instantiate = rp_cpu_instantiate,
     .release_instance = rp_cpu_release_instance,
     .run = rp_cpu_run,
+    .dtype_support = dtype_support,
 };
 
 rp_status rp_cpu_open(const rp_device_options *options, rp_cache *cache, rp_backend **out_backend) {

@@ -176,6 +176,11 @@ static void close_backend(rp_backend *backend) {
     free(backend);
 }
 
+static unsigned dtype_support(const rp_backend *backend, rp_dtype dtype) {
+    (void)backend, (void)dtype;
+    return RP_SUPPORTS_STORAGE | RP_SUPPORTS_ARITHMETIC;
+}
+
 static const rp_backend_api api = {
     .close = close_backend,
     .build = build,
@@ -183,6 +188,7 @@ static const rp_backend_api api = {
     .instantiate = instantiate,
     .release_instance = release_instance,
     .run = interpret,
+    .dtype_support = dtype_support,
 };
 
 rp_status rp_reference_open(const rp_device_options *options, rp_cache *cache,

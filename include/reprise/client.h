@@ -4,7 +4,7 @@
  * A client is one session, with its own tensor ids, replay ids and random state. Any thread may
  * call it; calls take effect in the order in which they are made.
  *
- * The caller picks all ids, so only the calls under "Queries" wait for an answer. The others fail
+ * The caller picks all ids, so only queries wait for an answer. The others fail
  * only when the request could not be handed over. Whatever else goes wrong with them is a failure:
  * it claims the tensors that the request would have written, work that needs a claimed tensor is
  * skipped and passes the claim on, and the error comes back from a read of any such tensor, or
@@ -16,6 +16,42 @@
 
 typedef uint64_t rp_tensor_id; /* never 0 */
 typedef uint64_t rp_replay_id; /* never 0 */
+typedef uint64_t rp_weak_id;   /* never 0 */
+
+typedef struct rp_region_axis {
+    uint64_t count;
+    uint64_t stride; /* in bytes */
+} rp_region_axis;
+
+/* Some bytes of a tensor or buffer: a piece of `size` bytes at `offset`, repeated along each axis.
+ * The outermost axis comes first, and a stride is at least what the axes inside it cover. On the
+ * host the pieces lie one after the other. */
+typedef struct rp_region {
+    uint64_t offset;
+    uint64_t size;
+    int rank;
+    rp_region_axis axes[RP_MAX_RANK];
+} rp_region;
+
+/* Memory that the host lends to a device. */
+typedef struct rp_host_memory {
+    rp_array array;
+    bool writable;
+    void (*give_back)(void *context); /* called once the last handle is gone; may be NULL */
+    void *context;
+} rp_host_memory;
+
+/* A read that has started. Each client decides what this points to. */
+typedef struct rp_pending_read rp_pending_read;
+
+#define RP_MAX_READ_TENSORS (1 << 20)
+
+/* One bit each. The numbers travel on the wire. */
+typedef enum rp_dtype_support {
+    RP_SUPPORTS_STORAGE = 1,     /* tensors can be written, held and read */
+    RP_SUPPORTS_ARITHMETIC = 2,  /* ops run, perhaps by way of a wider type */
+    RP_SUPPORTS_ACCELERATED = 4, /* matrix products use the hardware's multiply-add for the dtype */
+} rp_dtype_support;
 
 /* Fills one slot. `value` is a tensor id for an input, state or output; the element's bytes,
  * zero-extended, for a scalar; and a two's complement integer for a dim or a range's start. */
@@ -59,6 +95,13 @@ typedef enum rp_counter {
     RP_COUNTER_MESSAGES_SENT = 5,     /* or this one sends nothing; both are 0 for a local client */
     RP_COUNTER_GRAPHS_REGISTERED = 6, /* registrations that this session has ever made */
     RP_COUNTER_GRAPHS_HELD = 7,       /* graphs that it has registered, or in replays, now */
+
+    /* Of the device's pool, which all its sessions share. */
+    RP_COUNTER_POOLED_BYTES = 8, /* released, and kept for reuse */
+    RP_COUNTER_PEAK_BYTES = 9,   /* the most that have been live at once */
+    RP_COUNTER_LIMIT_BYTES = 10, /* the most that may be live and pooled together */
+    RP_COUNTER_ALLOCATIONS = 11, /* blocks that came from the system */
+    RP_COUNTER_REUSES = 12,      /* blocks that came from the pool */
 } rp_counter;
 
 typedef struct rp_client {
@@ -104,6 +147,49 @@ typedef struct rp_client_api {
     rp_status (*describe_graph)(rp_client *client, rp_graph_id id, rp_graph **out_graph);
     rp_status (*random_state)(rp_client *client, rp_random_state *out_state);
     rp_status (*counter)(rp_client *client, rp_counter counter, uint64_t *out_value);
+    /* Gives a sum of rp_dtype_support. */
+    rp_status (*dtype_support)(rp_client *client, rp_dtype dtype, unsigned *out_support);
+
+    /* Bytes. Every tensor id is a handle on a range of them (docs/memory.md). */
+    /* `id` becomes a u8[size] that nothing has written. */
+    rp_status (*allocate)(rp_client *client, rp_tensor_id id, uint64_t size);
+    /* `id` becomes a tensor over bytes of `source`, which must be aligned for its elements. */
+    rp_status (*view)(rp_client *client, rp_tensor_id id, rp_tensor_id source, uint64_t offset,
+                      rp_dtype dtype, const rp_shape *shape);
+    /* These two change bytes in place, for every handle on them. A copy takes all the bytes of
+     * `source`, and `id` must have as many; the two may overlap. */
+    rp_status (*write_region)(rp_client *client, rp_tensor_id id, const rp_region *region,
+                              const void *data);
+    rp_status (*copy)(rp_client *client, rp_tensor_id id, rp_tensor_id source);
+    /* `weak` refers to the bytes of `source` without keeping them alive. */
+    rp_status (*weaken)(rp_client *client, rp_weak_id weak, rp_tensor_id source);
+    rp_status (*release_weak)(rp_client *client, rp_weak_id weak);
+    /* Gives the device's pooled memory back to the system. */
+    rp_status (*trim)(rp_client *client);
+
+    /* Queries about bytes. */
+    /* If the bytes are alive, `id` becomes a handle on them. */
+    rp_status (*upgrade)(rp_client *client, rp_tensor_id id, rp_weak_id weak, bool *out_alive);
+    /* Whether `id` is the only handle on its allocation, and that may be written. */
+    rp_status (*is_exclusive)(rp_client *client, rp_tensor_id id, bool *out_exclusive);
+    rp_status (*read_region)(rp_client *client, rp_tensor_id id, const rp_region *region,
+                             void *out_data);
+
+    /* A read of several tensors as they are now, in one round trip and without waiting. Every read
+     * that starts must be finished, before the client is closed. */
+    rp_status (*start_read)(rp_client *client, const rp_tensor_id *ids, size_t count,
+                            rp_pending_read **out_read);
+    /* Whether the outcome, good or bad, is there. */
+    bool (*poll_read)(rp_client *client, rp_pending_read *read);
+    /* Waits, and frees `read`. Gives every array, for the caller to release, or an error and none.
+     * `out_arrays` may be NULL, to drop them. */
+    rp_status (*finish_read)(rp_client *client, rp_pending_read *read, rp_array *out_arrays);
+
+    /* Queries that share host memory. A device that cannot gives RP_UNSUPPORTED. */
+    /* `id` becomes a tensor over the memory. After an error the memory is still the caller's. */
+    rp_status (*borrow)(rp_client *client, rp_tensor_id id, const rp_host_memory *memory);
+    /* The tensor where it lies, until the id is released or gets new content. */
+    rp_status (*expose)(rp_client *client, rp_tensor_id id, rp_array *out_array);
 } rp_client_api;
 
 #endif

@@ -41,6 +41,12 @@ RP_API RP_MUST_USE rp_status rp_device_seed(rp_device *device, uint64_t seed);
 RP_API RP_MUST_USE rp_status rp_device_counter(rp_device *device, rp_counter counter,
                                                uint64_t *out_value);
 
+/* Gives a sum of rp_dtype_support. */
+RP_API RP_MUST_USE rp_status rp_device_dtype_support(rp_device *device, rp_dtype dtype,
+                                                     unsigned *out_support);
+/* Gives the memory that the device keeps for reuse back to the system. */
+RP_API RP_MUST_USE rp_status rp_device_trim(rp_device *device);
+
 typedef struct rp_device_info {
     char name[64];
     uint64_t live_bytes;

@@ -79,6 +79,46 @@ Test(bad_requests, bad_content_gives_one_error_and_changes_no_tensor) {
         {{RP_REQUEST_ALIAS, .id = NEW, .source = FREED}, RP_NOT_FOUND, "51"},
         {{RP_REQUEST_ALIAS, .id = NEW, .source = FOREIGN}, RP_NOT_FOUND, "52"},
         {{RP_REQUEST_RELEASE, .id = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_ALLOCATE, .id = NEW, .value = UINT64_MAX}, RP_LIMIT_EXCEEDED, "2^48"},
+        {{RP_REQUEST_ALLOCATE, .id = NEW, .value = UINT64_C(1) << 48}, RP_OUT_OF_MEMORY, "in use"},
+        {{RP_REQUEST_ALLOCATE, .id = 0, .value = 1}, RP_INVALID_ARGUMENT, "0 is not"},
+        {{RP_REQUEST_VIEW, .id = NEW, .source = W, .dtype = RP_U8, .shape = RP_SHAPE(5)},
+         RP_OUT_OF_RANGE,
+         "[0, 5)"},
+        {{RP_REQUEST_VIEW, .id = NEW, .source = W, .value = UINT64_MAX, .dtype = RP_U8,
+          .shape = RP_SHAPE(2)},
+         RP_OUT_OF_RANGE,
+         "of 4"},
+        {{RP_REQUEST_VIEW, .id = NEW, .source = W, .value = 1, .dtype = RP_U16},
+         RP_INVALID_ARGUMENT,
+         "not aligned"},
+        {{RP_REQUEST_VIEW, .id = NEW, .source = W, .dtype = 99}, RP_INVALID_ARGUMENT, "99"},
+        {{RP_REQUEST_VIEW, .id = NEW, .source = FOREIGN, .dtype = RP_U8}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_WRITE_REGION, .id = FOREIGN, .region = {.size = 1}, .payload = BYTES("1")},
+         RP_NOT_FOUND,
+         "52"},
+        {{RP_REQUEST_WRITE_REGION, .id = FREED, .region = {.size = 1}},
+         RP_INVALID_ARGUMENT,
+         "but 0 came"},
+        {{RP_REQUEST_WRITE_REGION, .id = X, .region = {.offset = 8, .size = 1},
+          .payload = BYTES("1")},
+         RP_OUT_OF_RANGE,
+         "[8, 9)"},
+        {{RP_REQUEST_WRITE_REGION, .id = X, .region = {0, 1, 1, {{2, UINT64_MAX}}}},
+         RP_OUT_OF_RANGE,
+         "of 8"},
+        {{RP_REQUEST_WRITE_REGION, .id = X, .region = {0, 1, 1, {{UINT64_MAX, 0}}}},
+         RP_INVALID_ARGUMENT,
+         "stride of 0"},
+        {{RP_REQUEST_WRITE_REGION, .id = X, .region = {.rank = -1}},
+         RP_INVALID_ARGUMENT,
+         "rank -1"},
+        {{RP_REQUEST_COPY, .id = X, .source = W}, RP_INVALID_ARGUMENT, "4 bytes to a buffer of 8"},
+        {{RP_REQUEST_COPY, .id = X, .source = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_COPY, .id = FOREIGN, .source = W}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_WEAKEN, .id = 1, .source = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_WEAKEN, .id = 0, .source = W}, RP_INVALID_ARGUMENT, "0 is not"},
+        {{RP_REQUEST_RELEASE_WEAK, .id = W}, RP_NOT_FOUND, "weak reference 1"},
         {{RP_REQUEST_REGISTER_GRAPH, .payload = BYTES("no graph at all, this")},
          RP_CORRUPT,
          "not a Reprise graph"},
@@ -112,6 +152,67 @@ Test(bad_requests, bad_content_gives_one_error_and_changes_no_tensor) {
         cr_assert_eq(raw_read_float(client, W), 11, "case %zu", i);
         raw_vanish(client);
     }
+    tear_down();
+}
+
+Test(bad_requests, a_bad_query_gets_an_error_and_leaves_no_failure) {
+    const rp_tensor_id with_foreign[] = {W, FOREIGN};
+    static rp_tensor_id large[4096];
+    for (size_t i = 0; i < RP_COUNT_OF(large); i++) {
+        large[i] = NEW;
+    }
+    const struct {
+        rp_message request;
+        rp_code code;
+        const char *text;
+    } cases[] = {
+        {{RP_REQUEST_UPGRADE, .id = W, .source = W}, RP_NOT_FOUND, "weak reference 1"},
+        {{RP_REQUEST_UPGRADE, .id = 0, .source = 2}, RP_INVALID_ARGUMENT, "0 is not"},
+        {{RP_REQUEST_IS_EXCLUSIVE, .id = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_READ_REGION, .id = FOREIGN}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_READ_REGION, .id = W, .region = {.size = 5}}, RP_OUT_OF_RANGE, "[0, 5)"},
+        {{RP_REQUEST_READ_REGION, .id = W, .region = {.size = UINT64_MAX}},
+         RP_OUT_OF_RANGE,
+         "of 4"},
+        {{RP_REQUEST_READ_REGION, .id = W, .region = {.size = UINT64_MAX - 1}},
+         RP_LIMIT_EXCEEDED,
+         "2147483648"},
+        {{RP_REQUEST_READ_REGION, .id = W, .region = {.rank = 9}}, RP_INVALID_ARGUMENT, "rank 9"},
+        {{RP_REQUEST_READ_REGION, .id = NEW, .region = {.size = 9}},
+         RP_INVALID_ARGUMENT,
+         "never written"},
+        {{RP_REQUEST_READ, .id = NEW}, RP_INVALID_ARGUMENT, "never written"},
+        {{RP_REQUEST_READ_MANY, .ids = with_foreign, .count = 2}, RP_NOT_FOUND, "52"},
+        {{RP_REQUEST_READ_MANY, .ids = large, .count = RP_COUNT_OF(large)},
+         RP_LIMIT_EXCEEDED,
+         "4294967296"},
+        {{RP_REQUEST_DTYPE_SUPPORT, .dtype = 99}, RP_INVALID_ARGUMENT, "99 is not a dtype"},
+    };
+    raw_client *client = raw_greet(server.url);
+    raw_start_step(client, 1);
+    raw_send(client, (rp_message){RP_REQUEST_ALLOCATE, .id = NEW, .value = 1 << 20});
+    raw_send(client, (rp_message){RP_REQUEST_WEAKEN, .id = 2, .source = W});
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        raw_send(client, cases[i].request);
+        CHECK_FAILS(raw_next_error(client, RP_REPLY_ERROR), cases[i].code, cases[i].text);
+        check_no_error(client);
+        cr_assert_eq(raw_read_float(client, W), 11, "case %zu", i);
+    }
+    raw_vanish(client);
+    tear_down();
+}
+
+Test(bad_requests, a_write_that_is_a_byte_short_claims_only_its_region) {
+    raw_client *client = raw_greet(server.url);
+    raw_start_step(client, 1);
+    const rp_region second = {.offset = 4, .size = 4};
+    raw_send(client, (rp_message){RP_REQUEST_WRITE_REGION, .id = X, .region = second,
+                                  .payload = BYTES("123")});
+    raw_send(client, (rp_message){RP_REQUEST_READ_REGION, .id = X, .region = {.size = 4}});
+    cr_assert_arr_eq(raw_next_reply(client, RP_REPLY_ARRAY).payload.data, &(float){1}, 4);
+    raw_send(client, (rp_message){RP_REQUEST_READ_REGION, .id = X, .region = second});
+    CHECK_FAILS(raw_next_error(client, RP_REPLY_ERROR), RP_INVALID_ARGUMENT, "4 bytes, but 3 came");
+    raw_vanish(client);
     tear_down();
 }
 

@@ -187,6 +187,58 @@ Test(bad_servers, a_reply_that_cannot_be_true_breaks_the_client) {
     }
 }
 
+Test(bad_servers, arrays_must_be_those_that_were_asked_for) {
+    const script_case cases[] = {
+        {BYTES("\x82\x02\x8a\x00"), RP_PROTOCOL_ERROR, "0 arrays came for a read of 1"},
+        {BYTES("\x82\x04\x8a\x01\x63\x00"), RP_PROTOCOL_ERROR, "99 is not a dtype"},
+        {BYTES("\x82\x07\x8a\x01\x0c\x00xyz"), RP_PROTOCOL_ERROR, "the 3 bytes that came"},
+        {BYTES("\x82\x07\x8a\x01\x02\x00xyz"), RP_PROTOCOL_ERROR, "the 3 bytes that came"},
+        {BYTES("\x82\x01\x83"), RP_PROTOCOL_ERROR, "answered \"read_many\" with \"done\""},
+        {BYTES("\x82\x01\x80"), RP_TIMED_OUT, "1000 ms"},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        mock_server mock;
+        mock_start(&mock, AT_QUERY, cases[i].script);
+        rp_client *client =
+            connect_client(mock.url, cases[i].code == RP_TIMED_OUT ? SHORT_MS : PATIENT_MS);
+        rp_pending_read *read = NULL;
+        CHECK_OK(CALL(client, start_read, &(rp_tensor_id){X}, 1, &read));
+        WAIT_UNTIL(CALL(client, poll_read, read));
+        rp_array array;
+        check_broken_by(client, CALL(client, finish_read, read, &array), cases[i].code, mock.url,
+                        cases[i].text);
+        mock_finish(&mock);
+        rp_writer_release(&mock.types);
+    }
+}
+
+Test(bad_servers, a_region_must_have_the_size_that_was_asked_for) {
+    mock_server mock;
+    mock_start(&mock, AT_QUERY, BYTES("\x82\x07\x86\x02\x01\x03xyz"));
+    rp_client *client = connect_client(mock.url, PATIENT_MS);
+    char bytes[2];
+    check_broken_by(client, CALL(client, read_region, X, &(rp_region){.size = 2}, bytes),
+                    RP_PROTOCOL_ERROR, mock.url, "2 bytes, but 3 came");
+    mock_finish(&mock);
+    rp_writer_release(&mock.types);
+}
+
+Test(bad_servers, a_read_behind_a_busy_server_stays_open_until_the_server_dies) {
+    child_server server = start_child_server();
+    rp_client *client = connect_client(server.url, 2 * SHORT_MS);
+    start_step(client, FOREVER);
+    rp_pending_read *read = NULL;
+    CHECK_OK(CALL(client, start_read, &(rp_tensor_id){W}, 1, &read));
+    for (int waited_ms = 0; waited_ms < 3 * SHORT_MS; waited_ms += 100) {
+        cr_assert_not(CALL(client, poll_read, read));
+        usleep(100000);
+    }
+    kill_child_server(&server);
+    WAIT_UNTIL(CALL(client, poll_read, read));
+    check_broken_by(client, CALL(client, finish_read, read, NULL), RP_UNAVAILABLE, server.url,
+                    "lost");
+}
+
 Test(bad_servers, a_graph_must_have_the_id_that_was_asked_for) {
     rp_graph *graph = step_graph();
     size_t size = 0;

@@ -10,6 +10,8 @@ TestSuite(protocol, .timeout = 120);
     { (const uint8_t *)(literal), sizeof(literal) - 1 }
 
 static const rp_binding bindings[] = {{RP_SLOT_SCALAR, 1, 0x3f000000}, {RP_SLOT_DIM, 0, 300}};
+static const rp_tensor_id ids[] = {4, 300};
+static const rp_array types[] = {{.dtype = RP_U8, .shape = {1, {1}}}, {.dtype = RP_I16}};
 static const rp_device_info devices[] = {{"cpu", 128}, {"reference", 0}};
 
 /* Written from docs/protocol.md. Released clients depend on these bytes: add rows, change none. */
@@ -47,6 +49,21 @@ static const struct fixture {
     {{RP_REQUEST_DESCRIBE_GRAPH, .graph = {ID_BYTES}}, TEXT("\x11" ID_BYTES)},
     {{.type = RP_REQUEST_RANDOM_STATE}, TEXT("\x12")},
     {{RP_REQUEST_COUNTER, .counter = RP_COUNTER_RUNS}, TEXT("\x13\x03")},
+    {{RP_REQUEST_ALLOCATE, .id = 1, .value = 300}, TEXT("\x14\x01\xac\x02")},
+    {{RP_REQUEST_VIEW, .id = 1, .source = 2, .value = 8, .dtype = RP_F32, .shape = {1, {3}}},
+     TEXT("\x15\x01\x02\x08\x0c\x01\x03")},
+    {{RP_REQUEST_WRITE_REGION, .id = 1, .region = {2, 1, 1, {{3, 4}}}, .payload = TEXT("xyz")},
+     TEXT("\x16\x01\x02\x01\x01\x03\x04xyz")},
+    {{RP_REQUEST_COPY, .id = 1, .source = 2}, TEXT("\x17\x01\x02")},
+    {{RP_REQUEST_WEAKEN, .id = 1, .source = 2}, TEXT("\x18\x01\x02")},
+    {{RP_REQUEST_RELEASE_WEAK, .id = 1}, TEXT("\x19\x01")},
+    {{.type = RP_REQUEST_TRIM}, TEXT("\x1a")},
+    {{RP_REQUEST_UPGRADE, .id = 1, .source = 2}, TEXT("\x1b\x01\x02")},
+    {{RP_REQUEST_IS_EXCLUSIVE, .id = 1}, TEXT("\x1c\x01")},
+    {{RP_REQUEST_READ_REGION, .id = 1, .region = {.offset = 2, .size = 3, .rank = 9}},
+     TEXT("\x1d\x01\x02\x03\x09")},
+    {{RP_REQUEST_READ_MANY, .ids = ids, .count = 2}, TEXT("\x1e\x02\x04\xac\x02")},
+    {{RP_REQUEST_DTYPE_SUPPORT, .dtype = RP_F16}, TEXT("\x1f\x0a")},
 
     {{.type = RP_REPLY_HEARTBEAT}, TEXT("\x80")},
     {{RP_REPLY_FATAL, .code = RP_PROTOCOL_ERROR, .payload = TEXT("no")}, TEXT("\x81\x0cno")},
@@ -60,6 +77,8 @@ static const struct fixture {
     {{RP_REPLY_GRAPH, .payload = TEXT("graph")}, TEXT("\x87graph")},
     {{RP_REPLY_RANDOM_STATE, .random = {5, 6}}, TEXT("\x88\x05\x06")},
     {{RP_REPLY_COUNTER, .value = 16384}, TEXT("\x89\x80\x80\x01")},
+    {{RP_REPLY_ARRAYS, .arrays = types, .count = 2, .payload = TEXT("xyz")},
+     TEXT("\x8a\x02" "\x02\x01\x01" "\x07\x00" "xyz")},
 };
 /* clang-format on */
 
@@ -164,6 +183,8 @@ Test(protocol, numbers_beyond_their_field_are_refused) {
 
 Test(protocol, a_claimed_count_allocates_nothing) {
     CHECK_FAILS(decode(BYTES("\x0a\x01\x01\x80\x80\x40")), RP_PROTOCOL_ERROR, "cut short");
+    CHECK_FAILS(decode(BYTES("\x1e\x80\x80\x40")), RP_PROTOCOL_ERROR, "cut short");
+    CHECK_FAILS(decode(BYTES("\x8a\x80\x80\x40")), RP_PROTOCOL_ERROR, "cut short");
     CHECK_FAILS(decode(BYTES("\x85\x80\x80\x40")), RP_PROTOCOL_ERROR, "cut short");
 }
 

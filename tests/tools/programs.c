@@ -99,10 +99,11 @@ void check_failure(pid_t program, int code, const char *cause) {
 }
 
 server start_server(const char *device) {
-    return start_serving(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--device", device));
+    return start_server_with(
+        WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--device", device));
 }
 
-server start_serving(const char *const *words) {
+server start_server_with(const char *const *words) {
     int ends[2];
     cr_assert_eq(pipe2(ends, O_CLOEXEC), 0);
     server running = {.process = start_program(words, ends[1], STDERR_FILENO)};

@@ -46,6 +46,8 @@ typedef struct server {
 
 /* `reprise serve` on a free loopback port. */
 server start_server(const char *device);
+/* The same, with all of its command line. */
+server start_server_with(const char *const *words);
 /* The same, with a whole command line. */
 server start_serving(const char *const *words);
 /* It must exit with 0. */

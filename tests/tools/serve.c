@@ -43,6 +43,14 @@ Test(serve, it_runs_graphs_and_lists_its_devices) {
     stop_server(&running, SIGINT);
 }
 
+Test(serve, a_memory_limit_fails_the_steps_that_need_more) {
+    save_tally(RP_VARIES);
+    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0",
+                                             "--device", "reference", "--memory-limit", "3"));
+    RUN_FAILS(1, "of the device's 3", "reprise", "run", "tally.rpg", "--device", running.url);
+    stop_server(&running, SIGINT);
+}
+
 Test(serve, it_refuses_a_taken_port_and_an_unknown_device) {
     server running = start_server("reference");
     const char *address = running.url + strlen("ws://");

@@ -39,11 +39,14 @@ int serve_command(const char *command, int argc, char **argv) {
     rp_server_options server = {.size = sizeof server};
     text_list devices = {0};
     text_list plugins = {0};
+    int64_t memory_limit = 0;
     const option options[] = {
         {"--listen", "HOST:PORT", "a loopback address (127.0.0.1:7411); port 0 picks a free one",
          .text = &server.listen},
         {"--device", "D", "a device to host (cpu)", .list = &devices},
         PLUGIN_OPTION(plugins),
+        {"--memory-limit", "BYTES", "for each device (the machine's memory)",
+         .number = &memory_limit, .least = 1},
         {0},
     };
     const usage syntax = {
@@ -54,6 +57,8 @@ int serve_command(const char *command, int argc, char **argv) {
         .options = options,
     };
     parse_options(command, &syntax, argc, argv);
+    server.device_options = &(rp_device_options){.size = sizeof(rp_device_options),
+                                                 .memory_limit = (uint64_t)memory_limit};
     server.devices = devices.items;
     server.device_count = devices.count;
     rp_status status = load_plugins(&plugins);

@@ -1,0 +1,34 @@
+/* Memory from the system, and what AddressSanitizer may know of it. */
+#ifndef RP_ENGINE_PAGES_H
+#define RP_ENGINE_PAGES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__SANITIZE_ADDRESS__)
+#define RP_ADDRESS_SANITIZER 1
+#elif defined(__has_feature)
+#define RP_ADDRESS_SANITIZER __has_feature(address_sanitizer)
+#else
+#define RP_ADDRESS_SANITIZER 0
+#endif
+
+/* Memory that is kept for reuse is poisoned, so that a use of it is seen as if it had been freed.
+ */
+#if RP_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#define RP_POISON(address, size) ASAN_POISON_MEMORY_REGION(address, size)
+#define RP_UNPOISON(address, size) ASAN_UNPOISON_MEMORY_REGION(address, size)
+#else
+#define RP_POISON(address, size) ((void)(address), (void)(size))
+#define RP_UNPOISON(address, size) ((void)(address), (void)(size))
+#endif
+
+/* The memory of the machine, or of the container if that is less. */
+uint64_t rp_pages_total_bytes(void);
+
+/* `size` is not 0. Gives a multiple of RP_TENSOR_ALIGNMENT, or NULL. */
+void *rp_pages_allocate(size_t size);
+void rp_pages_free(void *data, size_t size);
+
+#endif
