@@ -2,13 +2,21 @@
 #ifndef RP_CAPTURE_DEVICE_H
 #define RP_CAPTURE_DEVICE_H
 
+#include "capture/gate.h"
 #include "capture/tensor.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
+
+typedef enum rp_device_kind {
+    RP_DEVICE_LOCAL,
+    RP_DEVICE_REMOTE,
+    RP_DEVICE_REGISTERED,
+} rp_device_kind;
 
 struct rp_device {
     atomic_size_t references;
-    rp_client *client;
+    rp_client *client; /* the gate's */
     struct rp_streams *streams;
     _Atomic uint64_t last_id; /* of tensors and replays alike */
 
@@ -16,6 +24,14 @@ struct rp_device {
      * count lets a replay see at a glance that none has changed. */
     pthread_mutex_t types_lock;
     _Atomic uint64_t type_changes;
+
+    rp_gate gate;
+    rp_device_kind kind;
+    rp_device_options options;
+
+    /* Under the lock of the list of open devices. */
+    LIST_ENTRY(rp_device) link;
+    bool named; /* opening its name gives this device */
 
     char name[];
 };

@@ -3,8 +3,6 @@
 #include "engine/audit/step.h"
 #include "graph/print.h"
 
-#include <string.h>
-
 typedef struct inquiry {
     rp_replay *replay;
     rp_audit *audit;
@@ -76,8 +74,8 @@ static rp_status compare(void *context) {
     const rp_device *device = q->replay->device;
     RP_TRY(read_bindings(q));
     RP_TRY(take_step(q));
-    if (!strstr(device->name, "://")) {
-        RP_TRY(rp_audit_rerun(device->client, &q->step, q->audit));
+    if (device->kind == RP_DEVICE_LOCAL) {
+        RP_TRY(rp_audit_rerun(device->gate.session, &q->step, q->audit));
     }
     RP_TRY(q->audit->verdict ? RP_OK : rp_audit_results(&q->step, q->audit));
     return q->audit->verdict ? RP_OK : rp_audit_distance(&q->step, q->audit);

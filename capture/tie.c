@@ -41,6 +41,7 @@ static rp_status add_input(rp_scope *scope, rp_loan *loan, const rp_tensor_type 
 }
 
 static rp_status borrow(rp_scope *scope, rp_tie *tie) {
+    RP_TRY(rp_refuse_handlers());
     rp_handle *handle = tie->handle;
     rp_loan *loan = new_loan(scope);
     rp_streams_lock(handle->tensor.device);
@@ -89,6 +90,7 @@ rp_status rp_scope_import(rp_scope *scope, rp_tensor *x, rp_value *out_value) {
 }
 
 static rp_status locate_temporary(rp_tensor *x, rp_tensor_id *out_id) {
+    RP_TRY(rp_refuse_handlers());
     if (!rp_scope_is_open(x->capture)) {
         return rp_fail(
             RP_INVALID_ARGUMENT,

@@ -281,6 +281,16 @@ rp_status rp_channel_open(const char *url, int timeout_ms, rp_channel **out_chan
     return RP_OK;
 }
 
+bool rp_channel_is_lost(rp_channel *channel) {
+    if (pthread_mutex_trylock(&channel->lock) != 0) {
+        return false;
+    }
+    bool lost =
+        channel->broken || rp_transport_has_hung_up(rp_websocket_transport(channel->websocket));
+    pthread_mutex_unlock(&channel->lock);
+    return lost;
+}
+
 void rp_channel_close(rp_channel *channel) {
     if (!channel->broken) {
         rp_transport_start_deadline(rp_websocket_transport(channel->websocket));

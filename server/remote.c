@@ -466,6 +466,10 @@ rp_status rp_remote_connect(const char *url, int timeout_ms, rp_client **out_cli
     return RP_OK;
 }
 
+bool rp_remote_is_lost(rp_client *client) {
+    return rp_channel_is_lost(channel_of(client));
+}
+
 rp_status rp_remote_list_devices(const char *url, int timeout_ms, rp_device_info **out_devices,
                                  size_t *out_count) {
     RP_REQUIRE(url);

@@ -112,6 +112,10 @@ static rp_status count_moved(ssize_t result, size_t *out_moved) {
     return RP_OK;
 }
 
+bool rp_transport_has_hung_up(const rp_transport *transport) {
+    return poll(&(struct pollfd){.fd = transport->socket, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
 rp_status rp_transport_send(rp_transport *transport, rp_bytes bytes, size_t *out_sent) {
     return count_moved(send(transport->socket, bytes.data, bytes.size, MSG_NOSIGNAL), out_sent);
 }

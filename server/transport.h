@@ -27,6 +27,9 @@ RP_MUST_USE rp_status rp_transport_timed_out(const rp_transport *transport);
 /* Waits until bytes have arrived or, if `sending`, until more can be sent. */
 RP_MUST_USE rp_status rp_transport_wait(rp_transport *transport, bool sending);
 
+/* Whether the server has closed its end, even if some of its bytes are still unread. */
+bool rp_transport_has_hung_up(const rp_transport *transport);
+
 /* Both move what can be moved at once, which may be nothing. The end of the stream is an error. */
 RP_MUST_USE rp_status rp_transport_send(rp_transport *transport, rp_bytes bytes, size_t *out_sent);
 RP_MUST_USE rp_status rp_transport_receive(rp_transport *transport, void *buffer, size_t capacity,

@@ -21,13 +21,26 @@ typedef struct rp_device_options {
 
     /* In bytes, for a local device. The default, and the most, is the machine's memory. */
     uint64_t memory_limit;
+
+    bool separate; /* a session of one's own, which no other rp_device_open gives */
 } rp_device_options;
 
-/* Opens "cpu", "reference" or "ws://host[:port][/index]". `options` may be NULL. */
+/* Opens "cpu", "reference", "ws://host[:port][/index]" or a registered name. `options` may be NULL.
+ *
+ * While a name is open, opening it again gives the same device, to be released once more; unless
+ * its connection has been lost. An option that is set must then be what the first call set it to.
+ */
 RP_API RP_MUST_USE rp_status rp_device_open(const char *name, const rp_device_options *options,
                                             rp_device **out_device);
 /* The session ends once the device's tensors and replays have been released too. */
 RP_API void rp_device_release(rp_device *device);
+
+/* Makes `name` open the application's own client, until it is unregistered. Fails if the name is
+ * taken, as those of local devices and all URLs are. On success the client is the library's, which
+ * closes it once the name and all that was made through it have been released: tensors outlast the
+ * name. A call that needs an entry that its table lacks, or leaves NULL, gives RP_UNSUPPORTED. */
+RP_API RP_MUST_USE rp_status rp_device_register(const char *name, rp_client *client);
+RP_API RP_MUST_USE rp_status rp_device_unregister(const char *name);
 
 RP_API const char *rp_device_name(const rp_device *device);
 /* The device's client. Ids from 2^63 up are free for callers that use it directly. */
@@ -38,6 +51,9 @@ RP_API RP_MUST_USE rp_status rp_device_flush(rp_device *device);
 RP_API RP_MUST_USE rp_status rp_device_sync(rp_device *device);
 /* Sets the seed, and the counter to 0. */
 RP_API RP_MUST_USE rp_status rp_device_seed(rp_device *device, uint64_t seed);
+/* The same for every device that is open, and each that is opened or registered later. One that
+ * fails does not stop the others; the first error is returned. */
+RP_API RP_MUST_USE rp_status rp_seed_all(uint64_t seed);
 RP_API RP_MUST_USE rp_status rp_device_counter(rp_device *device, rp_counter counter,
                                                uint64_t *out_value);
 

@@ -253,8 +253,15 @@ DEVICE_TEST(custom, the_handler_is_looked_up_at_each_run) {
 
 static rp_status meddle(const rp_custom_call *call) {
     rp_device *device = call->context;
-    rp_status refusals[] = {rp_device_seed(device, 1), rp_scope_end(rp_scope_begin(device)),
-                            rp_custom_unregister(call->id)};
+    rp_client *client = rp_device_client(device);
+    rp_tensor *tensor = NULL;
+    rp_status refusals[] = {
+        client->api->sync(client),
+        rp_seed_all(1),
+        rp_tensor_upload(device, &(rp_array){RP_U8, RP_SHAPE(), (uint8_t[]){1}}, &tensor),
+        rp_device_seed(device, 1),
+        rp_scope_end(rp_scope_begin(device)),
+        rp_custom_unregister(call->id)};
     bool refused = true;
     for (size_t i = 0; i < sizeof refusals / sizeof refusals[0]; i++) {
         refused &= refusals[i] != RP_OK;

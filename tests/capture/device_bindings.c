@@ -263,7 +263,8 @@ DEVICE_TEST(device_bindings, sharing_needs_state_that_exists_and_fits) {
 
 DEVICE_TEST(device_bindings, a_tensor_of_another_device_or_of_a_capture_is_refused) {
     rp_device *other = NULL;
-    CHECK_OK(rp_device_open("reference", NULL, &other));
+    const rp_device_options separate = {.size = sizeof separate, .separate = true};
+    CHECK_OK(rp_device_open("reference", &separate, &other));
     rp_tensor *foreign = TENSOR(other, RP_F32, RP_SHAPE(2), 1);
     rp_device_release(other);
     rp_replay *replay = summing_replay(device);

@@ -182,7 +182,7 @@ Test(device_cache, a_damaged_cache_gives_the_right_result_and_a_hit_next_time_on
 }
 
 static void check_sum(const char *name, const char *cache, int count) {
-    const rp_device_options options = {.size = sizeof options, .cache = cache};
+    const rp_device_options options = {.size = sizeof options, .cache = cache, .separate = true};
     rp_device *device = NULL;
     CHECK_OK(rp_device_open(name, &options, &device));
     rp_replay *replay = summing_replay(device);

@@ -256,8 +256,8 @@ static void check_dim(rp_device *device, variant how) {
 
 static rp_device *open_device(const char *name) {
     rp_device *device = NULL;
-    CHECK_OK(rp_device_open(name, &(rp_device_options){sizeof(rp_device_options), .threads = 1},
-                            &device));
+    const rp_device_options options = {.size = sizeof options, .threads = 1, .separate = true};
+    CHECK_OK(rp_device_open(name, &options, &device));
     return device;
 }
 
@@ -312,7 +312,8 @@ static void check_stream(const op_case *tested) {
     int64_t usual = example_size(tested);
     const int64_t sizes[] = {usual, 0, 1, 3 * usual};
     for (int mode = 0; mode < 3; mode++) {
-        rp_device_options options = {sizeof options, .queue_length = mode == 2 ? 16 : 0};
+        rp_device_options options = {sizeof options, .queue_length = mode == 2 ? 16 : 0,
+                                     .separate = true};
         rp_device *device = NULL;
         CHECK_OK(rp_device_open("reference", &options, &device));
         for (size_t i = 0; i < (usual ? RP_COUNT_OF(sizes) : 1); i++) {

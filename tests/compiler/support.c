@@ -22,7 +22,8 @@ rp_device *device_for_target(size_t index) {
     rp_device *device = NULL;
     for (size_t i = 0; rp_target_name(i) && !device; i++) {
         if (rp_target_runs_here(rp_target_name(i)) && index-- == 0) {
-            rp_device_options options = {.size = sizeof options, .target = rp_target_name(i)};
+            rp_device_options options = {
+                .size = sizeof options, .target = rp_target_name(i), .separate = true};
             CHECK_OK(rp_device_open("cpu", &options, &device));
         }
     }

@@ -1,0 +1,49 @@
+#include "capture/device_options.h"
+
+#include "base/status.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+rp_status rp_device_options_copy(const rp_device_options *options, rp_device_options *out_copy) {
+    *out_copy = *options;
+    out_copy->cache = options->cache ? strdup(options->cache) : NULL;
+    out_copy->target = options->target ? strdup(options->target) : NULL;
+    bool copied = !options->cache == !out_copy->cache && !options->target == !out_copy->target;
+    return copied ? RP_OK : rp_out_of_memory();
+}
+
+void rp_device_options_release(rp_device_options *copy) {
+    free((void *)copy->cache);
+    free((void *)copy->target);
+}
+
+static rp_status same_number(const char *option, uint64_t present, uint64_t wanted) {
+    if (wanted == 0 || wanted == present) {
+        return RP_OK;
+    }
+    return present ? rp_fail(RP_INVALID_ARGUMENT, "its %s is %" PRIu64 ", not %" PRIu64, option,
+                             present, wanted)
+                   : rp_fail(RP_INVALID_ARGUMENT, "its %s is the default, not %" PRIu64, option,
+                             wanted);
+}
+
+static rp_status same_text(const char *option, const char *present, const char *wanted) {
+    if (!wanted || (present && strcmp(present, wanted) == 0)) {
+        return RP_OK;
+    }
+    return rp_fail(RP_INVALID_ARGUMENT, "its %s is %s, not %s", option,
+                   present ? present : "the default", wanted);
+}
+
+rp_status rp_device_options_agree(const rp_device_options *present,
+                                  const rp_device_options *wanted) {
+#define SAME_NUMBER(field) same_number("option " #field, present->field, wanted->field)
+    RP_TRY(SAME_NUMBER(threads));
+    RP_TRY(SAME_NUMBER(timeout_ms));
+    RP_TRY(SAME_NUMBER(queue_length));
+    RP_TRY(SAME_NUMBER(memory_limit));
+    RP_TRY(same_text("option cache", present->cache, wanted->cache));
+    return same_text("option target", present->target ? present->target : "native", wanted->target);
+}
