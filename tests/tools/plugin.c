@@ -48,7 +48,7 @@ TestSuite(plugin, .init = save_files, .timeout = 600);
 
 Test(plugin, a_server_loads_batches_for_a_client_without_the_plugin) {
     server running =
-        start_serving(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--plugin", plugin));
+        start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--plugin", plugin));
     rp_device *device = NULL;
     CHECK_OK(rp_device_open(running.url, NULL, &device));
     rp_replay *mistyped = replay_of(device, weighing_graph(RP_I32));

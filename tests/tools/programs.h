@@ -48,8 +48,6 @@ typedef struct server {
 server start_server(const char *device);
 /* The same, with all of its command line. */
 server start_server_with(const char *const *words);
-/* The same, with a whole command line. */
-server start_serving(const char *const *words);
 /* It must exit with 0. */
 void stop_server(const server *running, int signal_number);
 
