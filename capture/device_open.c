@@ -32,27 +32,23 @@ static void destroy(rp_device *device) {
     free(device);
 }
 
-/* A device without a client. */
-static rp_status create(const char *name, rp_device_kind kind, const rp_device_options *options,
-                        rp_device **out_device) {
+/* A device without options or a client. NULL without memory. */
+static rp_device *create(const char *name, rp_device_kind kind) {
     size_t name_size = strlen(name) + 1;
     rp_device *device = calloc(1, sizeof *device + name_size);
-    if (!device) {
-        return rp_out_of_memory();
+    if (device) {
+        atomic_init(&device->references, 1);
+        pthread_mutex_init(&device->types_lock, NULL);
+        memcpy(device->name, name, name_size);
+        device->kind = kind;
     }
-    atomic_init(&device->references, 1);
-    pthread_mutex_init(&device->types_lock, NULL);
-    memcpy(device->name, name, name_size);
-    device->kind = kind;
+    return device;
+}
+
+static rp_status configure(rp_device *device, const rp_device_options *options) {
     device->named = !options->separate;
-    rp_status status = rp_device_options_copy(options, &device->options);
-    status = status ? status : rp_streams_create(options->queue_length, &device->streams);
-    if (status) {
-        destroy(device);
-        return status;
-    }
-    *out_device = device;
-    return RP_OK;
+    RP_TRY(rp_device_options_copy(options, &device->options));
+    return rp_streams_create(options->queue_length, &device->streams);
 }
 
 static void attach(rp_device *device, rp_client *session) {
@@ -141,11 +137,14 @@ static rp_status connect_to(const char *name, const rp_device_options *options,
 /* Gives a new device, or one that another thread has opened in the meantime. */
 static rp_status open_anew(const char *name, const rp_device_options *options,
                            rp_device **out_device) {
-    rp_device *device = NULL;
-    RP_TRY(create(name, is_url(name) ? RP_DEVICE_REMOTE : RP_DEVICE_LOCAL, options, &device));
+    rp_device *device = create(name, is_url(name) ? RP_DEVICE_REMOTE : RP_DEVICE_LOCAL);
+    if (!device) {
+        return rp_out_of_memory();
+    }
     rp_client *session = NULL;
     rp_device *holder = NULL;
-    rp_status status = connect_to(name, options, &session);
+    rp_status status = configure(device, options);
+    status = status ? status : connect_to(name, options, &session);
     if (!status) {
         attach(device, session);
         status = publish(device, &holder);
@@ -182,8 +181,11 @@ rp_status rp_device_open(const char *name, const rp_device_options *options,
         rp_device_release(device);
         device = NULL;
     }
-    RP_TRY(device ? RP_OK : open_anew(name, &whole, &device));
-    rp_status status = check_sharing(device, &whole);
+    rp_status status = device ? RP_OK : open_anew(name, &whole, &device);
+    if (!device) {
+        return status;
+    }
+    status = check_sharing(device, &whole);
     if (status) {
         rp_device_release(device);
         return status;
@@ -211,11 +213,14 @@ rp_status rp_device_register(const char *name, rp_client *client) {
         return rp_fail(RP_INVALID_ARGUMENT, "an rp_client_api has a size of %zu",
                        client->api->size);
     }
-    rp_device *device = NULL;
-    RP_TRY(create(name, RP_DEVICE_REGISTERED, &(rp_device_options){0}, &device));
+    rp_device *device = create(name, RP_DEVICE_REGISTERED);
+    if (!device) {
+        return rp_out_of_memory();
+    }
     attach(device, client);
     rp_device *holder = NULL;
-    rp_status status = publish(device, &holder);
+    rp_status status = configure(device, &(rp_device_options){0});
+    status = status ? status : publish(device, &holder);
     if (holder) {
         rp_device_release(holder);
         status = rp_fail(RP_INVALID_ARGUMENT, "the name \"%s\" is taken by another client", name);

@@ -4,7 +4,8 @@
 
 #include "compiler/lower.h"
 
-/* Appends the step for a group whose anchor is a custom op, and gives what it reads and writes. */
-rp_accesses rp_add_call(rp_fusion *fusion, uint32_t group);
+/* Appends the step for the group of that number, whose anchor is a custom op, and gives what it
+ * reads and writes. */
+rp_accesses rp_add_call(rp_fusion *fusion, uint32_t number);
 
 #endif
