@@ -1,6 +1,7 @@
 #include "capture/device.h"
 
 #include "base/status.h"
+#include "capture/streams.h"
 #include "engine/engine.h"
 #include "engine/options.h"
 #include "server/remote.h"
@@ -54,6 +55,7 @@ rp_status rp_device_dtype_support(rp_device *device, rp_dtype dtype, unsigned *o
 rp_status rp_device_trim(rp_device *device) {
     RP_REQUIRE(device);
     RP_TRY(rp_device_submit(device));
+    rp_streams_forget_graphs(device);
     return device->client->api->trim(device->client);
 }
 

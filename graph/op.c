@@ -2,8 +2,8 @@
 
 const rp_op_info rp_op_table[RP_OP_END] = {
 #define ROW(constant, code, name, op_class, arity, dtypes, attributes, rule)                       \
-    [code] = {name,       RP_OP_CLASS_##op_class, arity, RP_CLASS_##dtypes,                        \
-              attributes, sizeof(attributes) - 1},
+    [code] = {name,      RP_OP_CLASS_##op_class, arity, RP_CLASS_##dtypes, sizeof(attributes) - 1, \
+              attributes},
     RP_OPS(ROW)
 #undef ROW
 };

@@ -168,8 +168,8 @@ typedef struct rp_op_info {
     rp_op_class op_class;
     uint32_t arity;
     unsigned dtypes;
+    uint32_t letters; /* in the attributes */
     const char *attributes;
-    uint32_t letters; /* in that */
 } rp_op_info;
 
 extern const rp_op_info rp_op_table[RP_OP_END];

@@ -12,6 +12,7 @@ file(CREATE_LINK ../lib/reprise ${CMAKE_CURRENT_BINARY_DIR}/reprise SYMBOLIC)
 
 # Without these settings a sanitizer's finding in a test exits 0.
 set(test_environment REPRISE_CACHE=off UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1
+    TSAN_OPTIONS=halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/model/tsan.supp
     ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1)
 
 # One program for each folder of tests.
@@ -30,6 +31,13 @@ endforeach()
 add_dependencies(test-tools programs)
 
 add_subdirectory(fuzz)
+
+add_executable(test-model model/main.c model/moves.c)
+target_link_libraries(test-model PRIVATE reprise_internal)
+add_dependencies(test-model llvm)
+set_target_properties(test-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME model COMMAND test-model)
+set_tests_properties(model PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
 
 include(CheckLanguage)
 check_language(CXX)

@@ -60,7 +60,8 @@ RP_API RP_MUST_USE rp_status rp_device_counter(rp_device *device, rp_counter cou
 /* Gives a sum of rp_dtype_support. */
 RP_API RP_MUST_USE rp_status rp_device_dtype_support(rp_device *device, rp_dtype dtype,
                                                      unsigned *out_support);
-/* Gives the memory that the device keeps for reuse back to the system. */
+/* Gives the memory that the device keeps for reuse back to the system, and drops the graphs of its
+ * streams. */
 RP_API RP_MUST_USE rp_status rp_device_trim(rp_device *device);
 
 typedef struct rp_device_info {

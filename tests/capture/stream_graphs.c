@@ -164,7 +164,7 @@ DEVICE_TEST(stream_graphs, a_last_use_gives_its_memory_to_the_result_unless_an_a
         BYTES = 4 << 16
     };
     rp_tensor *x = step_from(device, TENSOR(device, RP_F32, RP_SHAPE(BYTES / 4), 1));
-    cr_assert_lt(counter_of(device, RP_COUNTER_LIVE_BYTES), BYTES * 3 / 2);
+    cr_assert_lt(counter_of(device, RP_COUNTER_PEAK_BYTES), BYTES * 3 / 2);
     rp_tensor *alias = NULL;
     CHECK_OK(rp_tensor_alias(x, &alias));
     x = step_from(device, x);

@@ -1,6 +1,5 @@
 #include "tests/support/devices.h"
 
-#include "capture/streams.h"
 #include "reprise/server.h"
 
 #include <math.h>
@@ -52,7 +51,7 @@ void run_on_device(void (*body)(rp_device *device), const char *name, bool remot
     rp_device *device = NULL;
     CHECK_OK(rp_device_open(hosted ? hosted_url(hosted) : name, NULL, &device));
     body(device);
-    rp_streams_forget_graphs(device);
+    CHECK_OK(rp_device_trim(device));
     CHECK_OK(rp_device_sync(device));
     /* Other sessions that the body closed end a moment later on a server. */
     for (int waited_ms = 0; remote && waited_ms < 5000; waited_ms++) {
