@@ -24,7 +24,7 @@ static rp_phrase phrase_of(const explanation *e, rp_extent extent) {
 static void print_buffer(explanation *e, uint32_t number) {
     static const rp_slot_kind kinds[] = {RP_SLOT_INPUT, RP_SLOT_STATE, RP_SLOT_OUTPUT,
                                          RP_SLOT_SCALAR};
-    const rp_buffer *buffer = &e->compiled.plan.buffers.items[number];
+    const rp_plan_buffer *buffer = &e->compiled.plan.buffers.items[number];
     rp_print(&e->text, "  b%u: %s bytes, ", number, phrase_of(e, buffer->bytes).text);
     if (buffer->place == RP_PLACE_WORKSPACE) {
         rp_print(&e->text, "stages %u to %u\n", buffer->first_stage, buffer->last_stage);

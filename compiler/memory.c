@@ -94,7 +94,7 @@ int64_t rp_plan_lay_out(const rp_plan *plan, const int64_t *values, rp_arena *sc
     event *events = RP_NEW(scratch, event, 2 * (size_t)plan->buffers.count);
     size_t count = 0;
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
-        const rp_buffer *buffer = &plan->buffers.items[i];
+        const rp_plan_buffer *buffer = &plan->buffers.items[i];
         out_offsets[i] = 0;
         int64_t size = rp_round_up(rp_extent_value(values, buffer->bytes), ALIGNMENT);
         if (buffer->place == RP_PLACE_WORKSPACE && size > 0) {

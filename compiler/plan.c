@@ -65,7 +65,7 @@ static void code_key(codec *c, rp_key *key) {
     }
 }
 
-static void code_buffer(codec *c, const rp_plan *plan, rp_buffer *buffer) {
+static void code_buffer(codec *c, const rp_plan *plan, rp_plan_buffer *buffer) {
     static const rp_slot_kind kinds[] = {RP_SLOT_INPUT, RP_SLOT_STATE, RP_SLOT_OUTPUT,
                                          RP_SLOT_SCALAR};
     buffer->place = code_index(c, buffer->place, RP_PLACES);

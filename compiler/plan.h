@@ -21,13 +21,13 @@ typedef enum rp_place {
     RP_PLACES
 } rp_place;
 
-typedef struct rp_buffer {
+typedef struct rp_plan_buffer {
     rp_place place;
     uint32_t slot;
     rp_extent bytes;
     uint32_t first_stage; /* in the workspace: the stages through which it holds something */
     uint32_t last_stage;
-} rp_buffer;
+} rp_plan_buffer;
 
 /* The address may lie outside the buffer; the kernel's own indices bring it back inside. */
 typedef struct rp_argument {
@@ -78,7 +78,7 @@ typedef struct rp_call_step {
 typedef struct rp_plan {
     RP_VECTOR(rp_expression) expressions;
     RP_VECTOR(rp_key) kernels;
-    RP_VECTOR(rp_buffer) buffers;
+    RP_VECTOR(rp_plan_buffer) buffers;
     RP_VECTOR(rp_launch) launches;
     RP_VECTOR(rp_call_step) calls;
     rp_checks checks;

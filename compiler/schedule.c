@@ -32,7 +32,7 @@ static uint32_t state_of(const rp_fusion *f, const rp_access *access) {
     if (access->value == RP_NONE) {
         return RP_NONE;
     }
-    const rp_buffer *buffer = &f->plan->buffers.items[f->values[access->value].buffer];
+    const rp_plan_buffer *buffer = &f->plan->buffers.items[f->values[access->value].buffer];
     return buffer->place == RP_PLACE_STATE ? buffer->slot : RP_NONE;
 }
 
@@ -214,7 +214,7 @@ static void sort_launches(scheduler *s) {
 }
 
 static void keep_alive(rp_plan *plan, bool *seen, uint32_t number, uint32_t stage) {
-    rp_buffer *buffer = &plan->buffers.items[number];
+    rp_plan_buffer *buffer = &plan->buffers.items[number];
     buffer->first_stage = seen[number] && buffer->first_stage < stage ? buffer->first_stage : stage;
     buffer->last_stage = buffer->last_stage > stage ? buffer->last_stage : stage;
     seen[number] = true;
@@ -237,7 +237,7 @@ static void set_lifetimes(rp_plan *plan, rp_arena *arena) {
         keep_alive(plan, seen, call->failed, call->stage);
     }
     for (uint32_t i = 0; i < plan->checks.count; i++) {
-        rp_buffer *buffer = &plan->buffers.items[plan->checks.items[i].buffer];
+        rp_plan_buffer *buffer = &plan->buffers.items[plan->checks.items[i].buffer];
         buffer->last_stage = buffer->last_stage > plan->commit ? buffer->last_stage : plan->commit;
     }
 }

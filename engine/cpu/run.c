@@ -28,7 +28,7 @@ static void *scratch_of(const runner *r, int thread) {
 }
 
 static char *address_of(const runner *r, uint32_t number) {
-    const rp_buffer *buffer = &r->plan->buffers.items[number];
+    const rp_plan_buffer *buffer = &r->plan->buffers.items[number];
     switch (buffer->place) {
     case RP_PLACE_INPUT:
         return r->run->inputs[buffer->slot];
@@ -141,7 +141,7 @@ static bool checks_hold(const runner *r) {
 }
 
 static bool is_used_after_commit(const runner *r, uint32_t number, rp_place place) {
-    const rp_buffer *buffer = &r->plan->buffers.items[number];
+    const rp_plan_buffer *buffer = &r->plan->buffers.items[number];
     return buffer->place == place && buffer->last_stage >= r->plan->commit;
 }
 

@@ -235,6 +235,37 @@ DEVICE_TEST(custom, a_bad_index_skips_only_the_ops_that_depend_on_it) {
     rp_replay_release(replay);
 }
 
+DEVICE_TEST(custom, an_op_never_sees_the_zeros_that_stand_in_for_a_claim) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *x = rp_capture_input(capture, "x", RP_F32, RP_SHAPE(2));
+    rp_tensor *y = rp_capture_input(capture, "y", RP_F32, RP_SHAPE(2));
+    rp_capture_output(capture, "doubled", apply(capture, "twice", rp_abs(x)));
+    rp_capture_output(capture, "negated", rp_neg(y));
+    rp_replay *replay = finish(device, capture);
+    rp_buffer *buffer = NULL;
+    rp_tensor *unwritten = NULL;
+    CHECK_OK(rp_buffer_allocate(device, 8, &buffer));
+    CHECK_OK(rp_tensor_from_buffer(buffer, RP_F32, RP_SHAPE(2), &unwritten));
+    rp_tensor *good = TENSOR(device, RP_F32, RP_SHAPE(2), 1, 2);
+
+    CHECK_OK(rp_replay_bind(replay, "x", unwritten));
+    CHECK_OK(rp_replay_bind(replay, "y", good));
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_FAILS(rp_replay_read(replay, "negated", &(rp_array){0}), RP_INVALID_ARGUMENT,
+                "never written", "input \"x\"");
+    cr_assert_str_eq(journal, "");
+
+    CHECK_OK(rp_replay_bind(replay, "x", good));
+    CHECK_OK(rp_replay_bind(replay, "y", unwritten));
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_READS(replay, "doubled", 2, 4);
+    CHECK_FAILS(rp_device_sync(device), RP_INVALID_ARGUMENT, "never written");
+    rp_replay_release(replay);
+    rp_tensor_release(good);
+    rp_tensor_release(unwritten);
+    rp_buffer_release(buffer);
+}
+
 DEVICE_TEST(custom, the_handler_is_looked_up_at_each_run) {
     rp_capture *capture = rp_capture_begin();
     rp_custom(capture, "not yet", NULL, 0, NULL, 0, NULL);
