@@ -146,8 +146,10 @@ rp_status rp_buffer_weaken(rp_buffer *buffer, rp_weak_buffer **out_weak) {
     RP_TRY(rp_device_submit(device));
     rp_weak_id id = rp_device_take_id(device);
     rp_weak_buffer *weak = malloc(sizeof *weak);
-    rp_status status =
-        weak ? device->client->api->weaken(device->client, id, buffer->id) : rp_out_of_memory();
+    if (!weak) {
+        return rp_out_of_memory();
+    }
+    rp_status status = device->client->api->weaken(device->client, id, buffer->id);
     if (status) {
         free(weak);
         return status;

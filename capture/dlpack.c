@@ -177,7 +177,10 @@ rp_status rp_tensor_to_dlpack(rp_tensor *tensor, DLManagedTensor **out_managed) 
     rp_content content;
     RP_TRY(rp_tensor_content(tensor, &content));
     exported *export = calloc(1, sizeof *export);
-    rp_status status = export ? share_or_copy(content, export) : rp_out_of_memory();
+    if (!export) {
+        return rp_out_of_memory();
+    }
+    rp_status status = share_or_copy(content, export);
     if (status) {
         free(export);
         return status;

@@ -4,6 +4,7 @@
 #include "capture/device.h"
 #include "engine/region.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct rp_reading {
@@ -32,6 +33,7 @@ static rp_status find_ids(rp_tensor *const *tensors, size_t count, rp_reading *r
 
 static rp_status start(rp_tensor *const *tensors, size_t count, rp_reading *reading) {
     RP_TRY(find_ids(tensors, count, reading));
+    assert(reading->device);
     RP_TRY(rp_device_submit(reading->device));
     rp_client *client = reading->device->client;
     return client->api->start_read(client, reading->ids, count, &reading->pending);
@@ -44,8 +46,11 @@ rp_status rp_reading_start(rp_tensor *const *tensors, size_t count, rp_reading *
         return rp_fail(RP_INVALID_ARGUMENT, "a read needs at least one tensor");
     }
     RP_TRY(rp_read_count_check(count));
-    rp_reading *reading = malloc(sizeof *reading + count * sizeof *reading->ids);
-    rp_status status = reading ? start(tensors, count, reading) : rp_out_of_memory();
+    rp_reading *reading = calloc(1, sizeof *reading + count * sizeof *reading->ids);
+    if (!reading) {
+        return rp_out_of_memory();
+    }
+    rp_status status = start(tensors, count, reading);
     if (status) {
         free(reading);
         return status;

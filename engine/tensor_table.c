@@ -32,7 +32,10 @@ static rp_status find_or_add(rp_tensor_table *table, rp_tensor_id id,
         return rp_fail(RP_INVALID_ARGUMENT, "0 is not a tensor id");
     }
     rp_stored_tensor *tensor = rp_spares_take(&table->spares, sizeof *tensor);
-    rp_status status = tensor ? rp_map_insert(&table->tensors, id, tensor) : rp_out_of_memory();
+    if (!tensor) {
+        return rp_out_of_memory();
+    }
+    rp_status status = rp_map_insert(&table->tensors, id, tensor);
     if (status) {
         free(tensor);
         return status;

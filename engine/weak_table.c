@@ -35,9 +35,11 @@ rp_status rp_weak_table_add(rp_weak_table *table, rp_weak_id id, const rp_stored
     }
     rp_anchor *anchor = tensor->allocation ? rp_allocation_anchor(tensor->allocation) : NULL;
     *reference = (weak_reference){anchor, tensor->offset, tensor->layout};
-    rp_status status = tensor->allocation && !anchor
-                           ? rp_out_of_memory()
-                           : rp_map_insert(&table->references, id, reference);
+    if (tensor->allocation && !anchor) {
+        free(reference);
+        return rp_out_of_memory();
+    }
+    rp_status status = rp_map_insert(&table->references, id, reference);
     if (status) {
         free_reference(reference);
     }

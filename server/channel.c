@@ -196,6 +196,7 @@ rp_status rp_channel_finish(rp_channel *channel, rp_question *question, rp_reply
 rp_status rp_channel_ask(rp_channel *channel, const rp_message *query, rp_message_type expected,
                          rp_reply *out_reply) {
     *out_reply = (rp_reply){0};
+    RP_REQUIRE(channel);
     rp_question question;
     RP_TRY(rp_channel_start(channel, query, expected, &question));
     return rp_channel_finish(channel, &question, out_reply);

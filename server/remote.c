@@ -29,8 +29,7 @@ static rp_status send_request(rp_client *client, rp_message request) {
 
 static rp_status ask(rp_client *client, rp_message query, rp_message_type expected,
                      rp_reply *out_reply) {
-    RP_REQUIRE(client);
-    return rp_channel_ask(channel_of(client), &query, expected, out_reply);
+    return rp_channel_ask(client ? channel_of(client) : NULL, &query, expected, out_reply);
 }
 
 static rp_status ask_number(rp_client *client, rp_message query, uint64_t *out_number) {
