@@ -1,3 +1,4 @@
+#define RP_DEFINES_STATUS
 #include "base/status.h"
 
 #include <stdarg.h>

@@ -8,6 +8,17 @@ RP_MUST_USE __attribute__((returns_nonnull)) rp_status rp_out_of_memory(void);
 
 RP_MUST_USE rp_status rp_status_copy(rp_status status);
 
+/* The static analyzer ignores returns_nonnull, and would follow paths on which a failure is RP_OK.
+ */
+#if defined(__clang_analyzer__) && !defined(RP_DEFINES_STATUS)
+static inline rp_status rp_not_ok(rp_status status) {
+    __builtin_assume(status != RP_OK);
+    return status;
+}
+#define rp_fail(...) rp_not_ok(rp_fail(__VA_ARGS__))
+#define rp_out_of_memory() rp_not_ok(rp_out_of_memory())
+#endif
+
 /* Fails with "<function>: <argument> is NULL" in the public function that uses it. */
 #define RP_REQUIRE(argument)                                                                       \
     do {                                                                                           \

@@ -161,13 +161,8 @@ static rp_member *input_of(const cutter *c, const rp_tie *tie) {
                                                                        : NULL;
 }
 
-static bool may_fault(const rp_node *node) {
-    return node->op == RP_OP_GATHER || node->op == RP_OP_SCATTER || rp_op_has_effects(node->op) ||
-           rp_op_checks_divisor(node->op, node->type.dtype);
-}
-
 /* By position: a released tensor from which the member is computed element by element, so that it
- * can be written in its place. NULL if no tensor may be, since a fault would hold back every state.
+ * can be written in its place. NULL if there is none, or if the graph has state of its own.
  */
 static rp_tie **find_donors(const cutter *c) {
     const rp_segment *segment = &c->segment;
@@ -183,7 +178,7 @@ static rp_tie **find_donors(const cutter *c) {
     for (uint32_t position = 0; donors && position < segment->members.count; position++) {
         const rp_member *member = &segment->members.items[position];
         const rp_node *node = rp_ir_node(c->ir, member->value);
-        if (member->part == RP_PART_STATE || (member->part == RP_PART_NODE && may_fault(node))) {
+        if (member->part == RP_PART_STATE) {
             return NULL;
         }
         bool follows = member->part == RP_PART_NODE &&

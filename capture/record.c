@@ -264,7 +264,10 @@ static rp_status resolve(void *context) {
 }
 
 rp_tensor *rp_present(rp_tensor *x) {
-    if (x && x->capture && x->capture == rp_capture_of(x)) {
+    if (!x) {
+        return rp_stray_mistake("operand", problem_with(x));
+    }
+    if (x->capture && x->capture == rp_capture_of(x)) {
         return rp_capture_has_failed(x->capture) ? &x->capture->failed : x;
     }
     RP_RETURN_FAILED(rp_check_operands("operand", &x, 1));

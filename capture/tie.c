@@ -69,8 +69,8 @@ static rp_status import_from_outer_scope(rp_scope *scope, rp_tensor *x, rp_value
     rp_loan *loan = new_loan(scope);
     rp_content content;
     RP_TRY(rp_tensor_content(x, &content));
-    loan->id = rp_device_take_id(content.device);
-    RP_TRY(content.device->client->api->alias(content.device->client, loan->id, content.id));
+    loan->id = rp_device_take_id(capture->device);
+    RP_TRY(capture->device->client->api->alias(capture->device->client, loan->id, content.id));
     RP_TRY(add_input(scope, loan, &content.type, rp_has_history(x->capture, x->value)));
     *out_value =
         rp_intern(&capture->arena, &scope->outer_values, &x, sizeof(rp_tensor *), loan->value);
@@ -121,10 +121,10 @@ static rp_status locate_handle(rp_tensor *x, rp_tensor_id *out_id) {
 }
 
 rp_status rp_tensor_content(rp_tensor *tensor, rp_content *out_content) {
+    *out_content = (rp_content){.device = tensor->device, .type = rp_tensor_get_type(tensor)};
     if (!tensor->device) {
         return rp_tensor_require_handle(tensor);
     }
-    *out_content = (rp_content){.device = tensor->device, .type = rp_tensor_get_type(tensor)};
     return (rp_is_handle(tensor) ? locate_handle : locate_temporary)(tensor, &out_content->id);
 }
 

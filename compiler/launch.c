@@ -24,6 +24,10 @@ static rp_extent count_tasks(const rp_fusion *f, const rp_lowered *lowered,
     return tasks;
 }
 
+static uint32_t buffer_of(const rp_fusion *f, rp_access access) {
+    return access.value == RP_NONE ? f->random_buffer : f->values[access.value].buffer;
+}
+
 static void count_work(const rp_fusion *f, const rp_lowered *lowered, rp_launch *launch) {
     rp_extents *table = f->ir->extents;
     const rp_kernel *kernel = &lowered->kernel;
@@ -33,7 +37,7 @@ static void count_work(const rp_fusion *f, const rp_lowered *lowered, rp_launch 
             rp_extent touched = rp_extent_mul(table, length_of(f, lowered, at->axes),
                                               (int64_t)rp_dtype_size(at->dtype));
             rp_extent whole =
-                f->plan->buffers.items[launch->arguments.items[at->immediate].buffer].bytes;
+                f->plan->buffers.items[buffer_of(f, lowered->accesses.items[at->immediate])].bytes;
             launch->bytes =
                 rp_extent_add(table, launch->bytes, rp_extent_min(table, touched, whole));
         } else if (at->kind >= RP_DO_COMPUTE && rp_dtype_is_float(at->dtype)) {
@@ -51,9 +55,7 @@ rp_launch rp_describe_launch(const rp_fusion *f, const rp_lowered *lowered,
                         .task_cycles = tiling->task_cycles};
     for (uint32_t i = 0; i < lowered->accesses.count; i++) {
         rp_access access = lowered->accesses.items[i];
-        uint32_t buffer =
-            access.value == RP_NONE ? f->random_buffer : f->values[access.value].buffer;
-        RP_PUSH(f->arena, &launch.arguments, {buffer, access.byte_offset});
+        RP_PUSH(f->arena, &launch.arguments, {buffer_of(f, access), access.byte_offset});
     }
     RP_COPY_VECTOR(f->arena, &launch.parameters, &lowered->parameters);
     RP_COPY_VECTOR(f->arena, &launch.sources, &lowered->sources);

@@ -67,7 +67,7 @@ static uint32_t stepped(lowerer *l, rp_extent start, int64_t step, uint32_t inde
 
 /* Completes a load or a store. The index's offset moves into the argument, so that kernels which
  * differ only in where their slices start are one kernel. */
-static uint32_t access(lowerer *l, rp_instruction instruction, rp_value value, uint32_t mask) {
+static uint32_t add_access(lowerer *l, rp_instruction instruction, rp_value value, uint32_t mask) {
     uint32_t *index = &instruction.operands[0];
     rp_extent offset = rp_kernel_at(&l->b.kernel, *index)->immediate;
     *index = rp_index_add(&l->b, *index, rp_index_constant(&l->b, offset), -1);
@@ -112,7 +112,7 @@ static uint32_t fetch(lowerer *l, rp_value value, const rp_type *type, const rp_
     }
     rp_instruction load = {
         .kind = RP_DO_LOAD, .dtype = type->dtype, .operand_count = 1, .operands = {index}};
-    return access(l, load, value, mask);
+    return add_access(l, load, value, mask);
 }
 
 static uint32_t lower_node(lowerer *l, const rp_node *node, const rp_point *point, uint32_t mask);
@@ -208,7 +208,7 @@ static uint32_t lower_random(lowerer *l, const rp_node *node, const rp_point *po
                                .dtype = RP_U64,
                                .operand_count = 1,
                                .operands = {rp_index_constant(&l->b, word)}};
-        random.operands[1 + word] = access(l, load, RP_NONE, RP_NONE);
+        random.operands[1 + word] = add_access(l, load, RP_NONE, RP_NONE);
     }
     return add(l, random);
 }
@@ -251,7 +251,7 @@ static void store(lowerer *l, rp_value value, const rp_point *point, uint32_t el
                                   .dtype = type->dtype,
                                   .operand_count = 2,
                                   .operands = {rp_point_flatten(&l->b, point, type), element}};
-    access(l, instruction, value, mask);
+    add_access(l, instruction, value, mask);
 }
 
 static void lower_patch(lowerer *l, rp_value value, rp_point point) {

@@ -97,7 +97,7 @@ static void pack_right_along(const contraction *c) {
     FOR(b, first, number(b, 0), padded, c->lanes) {
         ref within = with(b, LLVMURem, first.index, c->width);
         WALK(b, strip, &start, depth, ((rp_lanes){c->lanes, c->lanes})) {
-            ref vectors[MOST_SQUARE];
+            ref vectors[MOST_SQUARE] = {0};
             for (int i = 0; i < c->lanes; i++) {
                 site s = inner_site(b, &strip.site);
                 ref column = with(b, LLVMAdd, plus(b, c->columns.begin, first.index), i);

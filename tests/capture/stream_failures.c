@@ -87,6 +87,19 @@ DEVICE_TEST(stream_failures, a_result_that_took_over_failed_memory_is_failed) {
     RELEASE(sum);
 }
 
+DEVICE_TEST(stream_failures, results_that_take_over_memory_fail_one_by_one) {
+    rp_tensor *x = TENSOR(device, RP_I32, RP_SHAPE(2), 1, 0);
+    rp_tensor *y = TENSOR(device, RP_I32, RP_SHAPE(2), 2, 3);
+    rp_capture *scope = rp_scope_begin(device);
+    rp_tensor *quotient = rp_keep(rp_trunc_divide(x, x));
+    rp_tensor *negated = rp_keep(rp_neg(y));
+    RELEASE(x, y);
+    CHECK_OK(rp_scope_end(scope));
+    CHECK_HOLDS(negated, -2, -3);
+    CHECK_FAILS(try_reading(quotient), RP_DIVISION_BY_ZERO, "trunc_divide at");
+    RELEASE(quotient, negated);
+}
+
 DEVICE_TEST(stream_failures, a_mistake_fails_its_scope_and_changes_nothing) {
     rp_tensor *w = VECTOR(device, 1, 2);
     rp_tensor *longer = VECTOR(device, 1, 2, 3);

@@ -48,8 +48,8 @@ typedef struct actor {
     rp_status outcome; /* the first disagreement */
 } actor;
 
-/* Makes `steps` random moves, checks all that is left, and releases it. */
-void *act(void *actor);
+/* For an actor: makes `steps` random moves, checks all that is left, and releases it. */
+void *act(void *context);
 void drop(handle *h);
 
 #endif

@@ -31,6 +31,7 @@ static handle view_of(allocation *on, int first, int count) {
 void drop(handle *h) {
     rp_tensor_release(h->tensor);
     rp_buffer_release(h->buffer);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow the count. */
     if (h->on && --h->on->handles == 0) {
         free(h->on);
     }

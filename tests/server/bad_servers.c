@@ -123,7 +123,7 @@ static void check_connecting_fails(mock_stage stage, const script_case *cases, s
 Test(bad_servers, a_wrong_http_response_is_an_error) {
     static uint8_t endless[10000];
     memset(endless, 'x', sizeof endless);
-    memcpy(endless, "HTTP/", 5);
+    memcpy(endless, (const char[]){'H', 'T', 'T', 'P', '/'}, 5);
     const script_case cases[] = {
         {BYTES("SSH-2.0-mock\r\n"), RP_PROTOCOL_ERROR, "does not speak HTTP"},
         {BYTES("HTTP/1.0 404 Not here\r\n\r\n"), RP_PROTOCOL_ERROR, "404 Not here"},

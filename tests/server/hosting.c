@@ -230,6 +230,7 @@ static rp_server *signalled_server;
 
 static void stop_on_signal(int signal) {
     (void)signal;
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): that it is safe is what is tested. */
     rp_server_stop(signalled_server);
 }
 

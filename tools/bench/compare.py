@@ -170,7 +170,9 @@ def run(options: argparse.Namespace, folder: Path) -> None:
     if "recording" in options.parts:
         note("recording")
         found = results["recording"] = comparison.reprise("recording", comparison.caches).report
-        line = f"{found['ns_per_op']:.0f} ns if elementwise, {found['ns_per_op_of_tiny']:.0f} in tiny"
+        line = (
+            f"{found['ns_per_op']:.0f} ns if elementwise, {found['ns_per_op_of_tiny']:.0f} in tiny"
+        )
         show("an op of a stream", [line])
     if options.json:
         print(json.dumps(results))

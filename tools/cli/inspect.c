@@ -100,8 +100,9 @@ static rp_status inspect(const inspect_options *options, inspection *work) {
     RP_TRY(rp_graph_load(options->path, &work->graph));
     if (options->parts) {
         RP_TRY(choose_dims(options, work));
-        RP_TRY(rp_graph_explain(work->graph, options->target, work->dims, options->parts,
-                                &work->text));
+        char *text = NULL;
+        RP_TRY(rp_graph_explain(work->graph, options->target, work->dims, options->parts, &text));
+        work->text = text;
     } else if (options->dot) {
         RP_TRY(rp_graph_to_dot(work->graph, &work->text));
     } else if (!options->json) {
