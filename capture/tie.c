@@ -154,10 +154,9 @@ rp_tensor *rp_assign(rp_tensor *target, rp_tensor *value) {
     RP_EXPECT(capture,
               target->dtype == value->dtype && rp_shapes_match(target->shape, value->shape),
               "cannot assign %s to %s", RP_TYPE_OF(value), RP_TYPE_OF(target));
-    value = rp_record(RP_OP_COPY, &value, 1, RP_NO_ATTRIBUTES);
-    return rp_capture_try(capture, __func__, queue_assignment, &(assignment){target, value})
-               ? value
-               : &capture->failed;
+    value = rp_present(value);
+    assignment pair = {target, rp_record(RP_OP_COPY, &value, 1, RP_NO_ATTRIBUTES)};
+    return rp_capture_try(capture, __func__, queue_assignment, &pair) ? value : &capture->failed;
 }
 
 rp_tensor *rp_keep(rp_tensor *x) {

@@ -37,13 +37,13 @@ rp_allocation *rp_allocation_create_claimed(rp_heap *heap, size_t size, rp_claim
 }
 
 rp_allocation *rp_allocation_borrow(rp_heap *heap, const rp_host_memory *memory, size_t size) {
-    rp_loan *loan = malloc(sizeof *loan);
+    rp_host_loan *loan = malloc(sizeof *loan);
     rp_allocation *allocation = loan ? create_bare(heap, size) : NULL;
     if (!allocation) {
         free(loan);
         return NULL;
     }
-    *loan = (rp_loan){.memory = *memory};
+    *loan = (rp_host_loan){.memory = *memory};
     allocation->loan = loan;
     allocation->data = memory->array.data;
     return allocation;
@@ -120,9 +120,9 @@ void rp_allocation_cut_anchor(rp_allocation *allocation) {
     }
 }
 
-void rp_loans_give_back(rp_loan *loans) {
+void rp_loans_give_back(rp_host_loan *loans) {
     while (loans) {
-        rp_loan *loan = loans;
+        rp_host_loan *loan = loans;
         loans = loan->next;
         if (loan->memory.give_back) {
             loan->memory.give_back(loan->memory.context);

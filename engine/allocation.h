@@ -7,16 +7,16 @@
 #include "engine/spares.h"
 
 /* Memory that the host has lent. */
-typedef struct rp_loan {
-    struct rp_loan *next;
+typedef struct rp_host_loan {
+    struct rp_host_loan *next;
     rp_host_memory memory;
-} rp_loan;
+} rp_host_loan;
 
 /* Where a session's allocations come from. */
 typedef struct rp_heap {
     rp_memory *memory;
     rp_spares spares;
-    rp_loan *ended_loans; /* for the session to give back once it holds no lock */
+    rp_host_loan *ended_loans; /* for the session to give back once it holds no lock */
 } rp_heap;
 
 /* What weak references share, and which outlives the allocation. */
@@ -31,7 +31,7 @@ typedef struct rp_allocation {
     size_t size;
     char *data;
     rp_block *block;
-    rp_loan *loan;
+    rp_host_loan *loan;
     rp_gaps gaps;
     rp_anchor *anchor;
     rp_heap *heap;
@@ -79,6 +79,6 @@ void rp_anchor_release(rp_anchor *anchor);
 void rp_allocation_cut_anchor(rp_allocation *allocation);
 
 /* Gives a list of ended loans back to the host. */
-void rp_loans_give_back(rp_loan *loans);
+void rp_loans_give_back(rp_host_loan *loans);
 
 #endif

@@ -127,7 +127,8 @@ static rp_status attach_for_update(rp_session_replay *replay, uint32_t index) {
     if (replay->operands[kind][index].claim) {
         return attach_zeros(replay, kind, index);
     }
-    RP_TRY(blame_slot(rp_tensor_table_unshare(tensors, tensor), replay, kind, index));
+    bool is_donated = rp_role_of(replay, index) == RP_STATE_DONATED;
+    RP_TRY(blame_slot(rp_tensor_table_unshare(tensors, tensor, is_donated), replay, kind, index));
     replay->addresses[kind][index] = rp_stored_tensor_data(tensor);
     return RP_OK;
 }

@@ -16,7 +16,7 @@ rp_session *rp_session_enter(rp_client *client) {
 
 /* A lender's callback may call the session, so it runs after the lock is gone. */
 rp_status rp_session_answer(rp_session *session, rp_status status) {
-    rp_loan *ended_loans = session->tensors.heap.ended_loans;
+    rp_host_loan *ended_loans = session->tensors.heap.ended_loans;
     session->tensors.heap.ended_loans = NULL;
     pthread_mutex_unlock(&session->lock);
     rp_loans_give_back(ended_loans);

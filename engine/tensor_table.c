@@ -97,8 +97,10 @@ rp_status rp_tensor_table_renew(rp_tensor_table *table, rp_tensor_id id, const r
     return RP_OK;
 }
 
-rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor) {
-    if (rp_allocation_is_exclusive(tensor->allocation)) {
+rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor,
+                                  bool is_donated) {
+    if (rp_allocation_is_exclusive(tensor->allocation) &&
+        !(is_donated && tensor->allocation->loan)) {
         rp_allocation_cut_anchor(tensor->allocation);
         return RP_OK;
     }

@@ -80,8 +80,10 @@ RP_MUST_USE rp_status rp_tensor_missing(rp_tensor_id id);
 RP_MUST_USE rp_status rp_tensor_table_renew(rp_tensor_table *table, rp_tensor_id id,
                                             const rp_layout *layout, rp_stored_tensor **out_tensor);
 
-/* Lets a tensor that has content be changed in place. The content stays, whatever happens. */
-RP_MUST_USE rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor);
+/* Lets a tensor that has content be changed in place. The content stays, whatever happens. A
+ * donated tensor never keeps memory that the host has lent: nobody asked for that to change. */
+RP_MUST_USE rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tensor,
+                                              bool is_donated);
 
 /* Checks that the view lies within `source` and is aligned. A NULL layout is that of `source`. */
 RP_MUST_USE rp_status rp_tensor_table_view(rp_tensor_table *table, rp_tensor_id id,

@@ -29,7 +29,7 @@ RP_API RP_MUST_USE rp_status rp_scope_end(rp_capture *scope);
 RP_API rp_tensor *rp_keep(rp_tensor *x);
 
 /* Gives `target`, a tensor on the device, a value of its own type; no gradient passes. Ops that
- * were queued before see the old value. Returns the value. */
+ * were queued before see the old value. Returns `value` as a temporary. */
 RP_API rp_tensor *rp_assign(rp_tensor *target, rp_tensor *value);
 
 /* The graph that the device's streams submitted last, for inspection. The caller releases it. */

@@ -72,6 +72,22 @@ DEVICE_TEST(dlpack, writable_memory_is_updated_in_place_or_refused) {
     cr_assert_eq(host.deletions, 1);
 }
 
+Test(dlpack, a_result_never_takes_over_the_memory_of_a_producer) {
+    rp_device *device = NULL;
+    CHECK_OK(rp_device_open("cpu", NULL, &device));
+    producer host;
+    rp_tensor *tensor = NULL;
+    CHECK_OK(rp_tensor_from_dlpack(device, produce(&host), RP_DLPACK_WRITABLE, &tensor));
+    rp_capture *scope = rp_scope_begin(device);
+    rp_tensor *negated = rp_keep(rp_neg(tensor));
+    rp_tensor_release(tensor);
+    CHECK_OK(rp_scope_end(scope));
+    CHECK_HOLDS(negated, -1, -2);
+    cr_assert(host.memory[1] == 1 && host.deletions == 1);
+    rp_tensor_release(negated);
+    rp_device_release(device);
+}
+
 Test(dlpack, a_buffer_cannot_write_read_only_memory_and_keeps_it_alive) {
     rp_device *device = NULL;
     CHECK_OK(rp_device_open("cpu", NULL, &device));

@@ -76,6 +76,18 @@ DEVICE_TEST(stream_failures, a_bad_label_costs_a_step_and_not_the_model) {
     RELEASE(w);
 }
 
+DEVICE_TEST(stream_failures, an_assigned_value_stays_right_when_its_assignment_is_held_back) {
+    rp_tensor *w = TENSOR(device, RP_I32, RP_SHAPE(2), 1, 0);
+    rp_capture *scope = rp_scope_begin(device);
+    rp_tensor *quotient = rp_trunc_divide(w, w);
+    rp_tensor *value = rp_assign(w, rp_add_scalar(w, 5));
+    CHECK_FAILS(try_reading(quotient), RP_DIVISION_BY_ZERO, "trunc_divide at");
+    CHECK_HOLDS(value, 6, 5);
+    CHECK_HOLDS(rp_neg(w), -1, 0);
+    CHECK_OK(rp_scope_end(scope));
+    RELEASE(w);
+}
+
 DEVICE_TEST(stream_failures, a_result_that_took_over_failed_memory_is_failed) {
     rp_tensor *x = TENSOR(device, RP_I32, RP_SHAPE(2), 1, 0);
     rp_tensor *failed = COMPUTE(device, rp_floor_divide(x, x));

@@ -44,6 +44,15 @@ Test(train_fashion, it_passes_87_percent_through_a_server) {
     stop_server(&running, SIGTERM);
 }
 
+Test(train_fashion, a_stream_is_as_accurate_and_registers_one_graph) {
+    server running = start_server("cpu");
+    RUN("train-fashion", "--device", running.url, "--stream", "--json");
+    cr_assert_gt(number_at("test_accuracy"), 0.87);
+    cr_assert_eq(number_at("graphs_after_first_step"), 0);
+    cr_assert_leq(number_at("overhead_bytes_per_step"), 256);
+    stop_server(&running, SIGTERM);
+}
+
 /* Over one batch of test images, which training has not seen, and without changing a weight. */
 static double loss_with_state(const char *url, const char *state) {
     RUN("reprise", "run", "step.rpg", "--device", url, "--state", state, "--feed", "x=test-x.npy",
