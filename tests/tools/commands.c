@@ -107,6 +107,10 @@ Test(commands, a_benchmark_is_timed_and_exported) {
 }
 
 Test(commands, three_hundred_lengths_build_at_most_eight_plans) {
+    RUN("reprise-bench", "mlp", "--stream", "--duration=1", "--json");
+    cr_assert_gt(number_at("median_step_ms"), 0);
+    RUN("reprise-bench", "recording", "--duration=1", "--json");
+    cr_assert_gt(number_at("ns_per_op"), 0);
     RUN("reprise-bench", "lengths", "--every=300", "--duration=1", "--json");
     cr_assert(number_at("plans_built") >= 1 && number_at("plans_built") <= 8, "%s", last_output());
 }
