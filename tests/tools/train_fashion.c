@@ -105,7 +105,7 @@ Test(train_fashion, bad_data_is_named) {
     RUN_FAILS(1, "dataset-fashion-mnist", "train-fashion", "--data", ".");
     write_small_dataset();
     write_idx("train-labels-idx1-ubyte.gz", false, 300, 11);
-    RUN_FAILS(1, "cross_entropy at train_fashion.c:", "train-fashion", "--data", ".");
+    RUN_FAILS(1, "cross_entropy at model.c:", "train-fashion", "--data", ".");
     write_idx("train-labels-idx1-ubyte.gz", false, 299, 10);
     RUN_FAILS(1, "300 images have 299 labels", "train-fashion", "--data", ".");
     write_idx("train-labels-idx1-ubyte.gz", true, 1, 10);
