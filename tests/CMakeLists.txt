@@ -10,12 +10,13 @@ target_compile_definitions(test_support PUBLIC
 # Modules are looked for beside the code that loads them, which here is each test program.
 file(CREATE_LINK ../lib/reprise ${CMAKE_CURRENT_BINARY_DIR}/reprise SYMBOLIC)
 
-# Without these settings a sanitizer's finding in a test exits 0.
+# Without these settings a sanitizer's finding in a test exits 0. GCC 12's leak checker misreads the
+# thread-local storage of a loaded module now and then, and crashes, unless it is told not to watch it.
 set(test_environment REPRISE_CACHE=off UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1
     TSAN_OPTIONS=halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/model/tsan.supp
-    ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1)
+    ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1:intercept_tls_get_addr=0)
 
-# One program for each folder of tests.
+# One program for each folder of tests. Its suites all have one timeout, or Criterion leaks.
 foreach(folder base graph cache compiler engine server capture tools)
   file(GLOB test_sources CONFIGURE_DEPENDS ${folder}/*.c)
   if(test_sources)

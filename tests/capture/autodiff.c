@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-TestSuite(autodiff, .timeout = 120);
+TestSuite(autodiff, .timeout = 300);
 
 static int count_ops(const rp_graph *graph, rp_op op) {
     int count = 0;

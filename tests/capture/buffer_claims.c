@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-TestSuite(buffer_claims, .timeout = 120);
+TestSuite(buffer_claims, .timeout = 300);
 
 DEVICE_TEST(buffer_claims,
             bytes_that_nothing_wrote_cannot_be_read_even_if_they_come_from_the_pool) {

@@ -1,7 +1,7 @@
 /* Buffer handles: views, regions, sharing with tensors, and weak references. */
 #include "tests/capture/buffer_support.h"
 
-TestSuite(buffers, .timeout = 120);
+TestSuite(buffers, .timeout = 300);
 
 DEVICE_TEST(buffers, views_nest_share_bytes_and_outlive_their_parent) {
     rp_buffer *whole = buffer_of(device, "abcdefgh");

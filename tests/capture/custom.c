@@ -63,7 +63,7 @@ static void define_ops(void) {
     define("load", load, NULL, &batches);
 }
 
-TestSuite(custom, .init = define_ops, .timeout = 120);
+TestSuite(custom, .init = define_ops, .timeout = 300);
 
 static rp_custom_result type_of(rp_tensor *x) {
     return (rp_custom_result){rp_tensor_dtype(x), rp_tensor_shape(x)};

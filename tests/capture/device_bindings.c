@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-TestSuite(device_bindings, .timeout = 120);
+TestSuite(device_bindings, .timeout = 300);
 
 /* Inputs x and y of f32[n], state w, scalar s. w gains s, and "z" is (x + y) * w. */
 static rp_replay *mixing_replay(rp_device *device) {

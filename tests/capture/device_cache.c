@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-TestSuite(device_cache, .timeout = 120);
+TestSuite(device_cache, .timeout = 300);
 
 typedef struct setting {
     const char *name;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-TestSuite(device_failures, .timeout = 120);
+TestSuite(device_failures, .timeout = 300);
 
 static void check_same_tensors(const char *path, const char *other_path) {
     rp_archive *archive = NULL;

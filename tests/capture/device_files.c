@@ -5,7 +5,7 @@
 
 #include <unistd.h>
 
-TestSuite(device_files, .timeout = 120);
+TestSuite(device_files, .timeout = 300);
 
 DEVICE_TEST(device_files, a_checkpoint_resumes_to_the_same_bits) {
     const char *middle = scratch_path("middle");

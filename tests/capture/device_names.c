@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-TestSuite(device_names, .timeout = 120);
+TestSuite(device_names, .timeout = 300);
 
 #define OPTIONS(...) (&(rp_device_options){.size = sizeof(rp_device_options), __VA_ARGS__})
 

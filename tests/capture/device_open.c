@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-TestSuite(device_open, .timeout = 120);
+TestSuite(device_open, .timeout = 300);
 
 Test(device_open, a_wrong_device_is_an_error_and_not_another_device) {
     rp_device *device = NULL;

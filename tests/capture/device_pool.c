@@ -1,7 +1,7 @@
 /* The pool and its limit, as a program sees them. */
 #include "tests/capture/buffer_support.h"
 
-TestSuite(device_pool, .timeout = 120);
+TestSuite(device_pool, .timeout = 300);
 
 DEVICE_TEST(device_pool, a_loop_with_new_outputs_takes_nothing_from_the_system) {
     rp_replay *replay = adding_replay(device);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-TestSuite(device_reads, .timeout = 120);
+TestSuite(device_reads, .timeout = 300);
 
 #define CHECK_ARRAY(array, ...) check_numbers(array, NUMBERS(__VA_ARGS__), __FILE__, __LINE__)
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-TestSuite(device_replay, .timeout = 120);
+TestSuite(device_replay, .timeout = 300);
 
 /* w becomes w - lr * 1, by way of a gradient. */
 static rp_replay *descending_replay(rp_device *device) {

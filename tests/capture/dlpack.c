@@ -3,7 +3,7 @@
 #include <dlpack/dlpack.h>
 #include <string.h>
 
-TestSuite(dlpack, .timeout = 120);
+TestSuite(dlpack, .timeout = 300);
 
 /* An f32[2] that lies one element into its memory. */
 typedef struct producer {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-TestSuite(interface, .timeout = 60);
+TestSuite(interface, .timeout = 300);
 
 #define HEADERS RP_TEST_DATA "/../../include/reprise/"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-TestSuite(mistakes, .timeout = 60);
+TestSuite(mistakes, .timeout = 300);
 
 static rp_capture *capture;
 static rp_dim batch;

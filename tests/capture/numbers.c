@@ -2,7 +2,7 @@
 #include "base/dtype.h"
 #include "tests/capture/steps.h"
 
-TestSuite(numbers, .timeout = 120);
+TestSuite(numbers, .timeout = 300);
 
 /* Long enough to fill vectors of any width and leave a tail. */
 enum {

@@ -1,7 +1,7 @@
 /* The elementwise ops, and tensors made from numbers. */
 #include "tests/capture/op_case.h"
 
-TestSuite(elementwise_ops, .timeout = 120);
+TestSuite(elementwise_ops, .timeout = 300);
 
 OP_CASE(elementwise_ops, neg, rp_neg(a), F32(RP_SHAPE(3), 1.25, -0.375, -2.25),
         {F32(RP_SHAPE(N(3)), -1.25, 0.375, 2.25)});

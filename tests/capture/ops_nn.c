@@ -1,7 +1,7 @@
 /* Activations, norms, attention and losses. */
 #include "tests/capture/op_case.h"
 
-TestSuite(nn_ops, .timeout = 120);
+TestSuite(nn_ops, .timeout = 300);
 
 OP_CASE(nn_ops, relu, rp_relu(a), F32(RP_SHAPE(3), 0, 0.375, 2.25),
         {F32(RP_SHAPE(N(3)), -1.25, 0.375, 2.25)});

@@ -1,7 +1,7 @@
 /* Reductions, scans and matrix products. */
 #include "tests/capture/op_case.h"
 
-TestSuite(reduce_ops, .timeout = 120);
+TestSuite(reduce_ops, .timeout = 300);
 
 OP_CASE(reduce_ops, sum, rp_sum(a, RP_AXES(0, -1), false),
         F32(RP_SHAPE(3), -2.75, 0.1875, -0.03125), {VARIED(N(2), 3, 2)});

@@ -1,7 +1,7 @@
 /* The ops that rearrange elements, and those that index with a tensor. */
 #include "tests/capture/op_case.h"
 
-TestSuite(shape_ops, .timeout = 120);
+TestSuite(shape_ops, .timeout = 300);
 
 /* The parts of a split, joined in another order and with the second doubled. */
 static rp_tensor *rejoined(rp_tensor *x, int axis, const rp_dim *lengths) {

@@ -1,7 +1,7 @@
 /* Convolution, pooling and resizing. */
 #include "tests/capture/op_case.h"
 
-TestSuite(spatial_ops, .timeout = 120);
+TestSuite(spatial_ops, .timeout = 300);
 
 #define CONV(...) (&(rp_conv_options){sizeof(rp_conv_options), __VA_ARGS__})
 #define POOL(...) (&(rp_pool_options){sizeof(rp_pool_options), __VA_ARGS__})

@@ -1,7 +1,7 @@
 /* Distributions. The seed is fixed, and each bound is over five standard errors wide. */
 #include "tests/capture/steps.h"
 
-TestSuite(random_ops, .timeout = 120);
+TestSuite(random_ops, .timeout = 300);
 
 enum {
     SAMPLES = 20000,

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-TestSuite(stream_failures, .timeout = 120);
+TestSuite(stream_failures, .timeout = 300);
 
 static rp_tensor *fifteen_ops(rp_device *device, rp_tensor *x, bool cuts) {
     for (int i = 0; i < 15; i++) {

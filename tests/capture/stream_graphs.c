@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-TestSuite(stream_graphs, .timeout = 600);
+TestSuite(stream_graphs, .timeout = 300);
 
 DEVICE_TEST(stream_graphs, a_changing_number_registers_and_compiles_nothing) {
     rp_tensor *w = VECTOR(device, 1);

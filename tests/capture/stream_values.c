@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-TestSuite(stream_values, .timeout = 120);
+TestSuite(stream_values, .timeout = 300);
 
 DEVICE_TEST(stream_values, a_gradient_can_follow_a_read) {
     rp_tensor *w = VECTOR(device, 1, 2, 3);

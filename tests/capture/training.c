@@ -1,7 +1,7 @@
 /* Optimizers, and layers that keep state. Expected numbers come from PyTorch. */
 #include "tests/capture/steps.h"
 
-TestSuite(training, .timeout = 120);
+TestSuite(training, .timeout = 300);
 
 /* Minimizes the sum of the cubes of w. */
 typedef struct problem {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-TestSuite(audit, .timeout = 600);
+TestSuite(audit, .timeout = 300);
 
 static void fill_with_waves(rp_replay *replay, const char *name, rp_shape shape) {
     rp_array array;
@@ -170,7 +170,7 @@ static void close_rigged(void) {
     rp_device_release(the.device);
 }
 
-TestSuite(audit_rigged, .fini = close_rigged, .timeout = 600);
+TestSuite(audit_rigged, .fini = close_rigged, .timeout = 300);
 
 /* The launch's argument whose first element is `first`, or NULL. */
 static float *argument_holding(const uint64_t *words, float first) {

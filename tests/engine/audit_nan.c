@@ -18,7 +18,7 @@ static void tear_down(void) {
     rp_device_release(device);
 }
 
-TestSuite(audit_nan, .init = set_up, .fini = tear_down, .timeout = 600);
+TestSuite(audit_nan, .init = set_up, .fini = tear_down, .timeout = 300);
 
 #define GIVES(y, ...)                                                                              \
     do {                                                                                           \

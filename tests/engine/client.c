@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-TestSuite(client, .timeout = 60);
+TestSuite(client, .timeout = 300);
 
 enum {
     X = 1,

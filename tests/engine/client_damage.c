@@ -1,7 +1,7 @@
 /* Which results of a run a claim or a fault spoils, and which it leaves. */
 #include "tests/engine/client_support.h"
 
-TestSuite(client_damage, .timeout = 60);
+TestSuite(client_damage, .timeout = 300);
 
 /* Every tensor is an i32[2]. */
 enum {

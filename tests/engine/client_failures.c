@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-TestSuite(client_failures, .timeout = 60);
+TestSuite(client_failures, .timeout = 300);
 
 enum {
     X = 1,

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-TestSuite(cpu, .timeout = 60);
+TestSuite(cpu, .timeout = 300);
 
 static rp_graph *graph_of(rp_op op) {
     rp_ir *ir = ir_begin();

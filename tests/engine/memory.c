@@ -17,7 +17,7 @@ static void tear_down(void) {
     rp_memory_release(&memory);
 }
 
-TestSuite(memory, .timeout = 60, .init = set_up, .fini = tear_down);
+TestSuite(memory, .timeout = 300, .init = set_up, .fini = tear_down);
 
 static rp_block *block_of(size_t size) {
     rp_block *block = NULL;

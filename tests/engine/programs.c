@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-TestSuite(programs, .timeout = 60);
+TestSuite(programs, .timeout = 300);
 
 enum {
     SLOW_DIM = 1000, /* its build waits for `may_finish` */

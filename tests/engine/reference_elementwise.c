@@ -1,7 +1,7 @@
 #include "base/arithmetic.h"
 #include "tests/engine/reference_support.h"
 
-TestSuite(reference_elementwise, .timeout = 60);
+TestSuite(reference_elementwise, .timeout = 300);
 
 #define MAP(op, ...) APPLY(RP_OP_##op, LIST(), __VA_ARGS__)
 #define CAST(dtype, x) APPLY(RP_OP_CAST, LIST(dtype), x)

@@ -1,6 +1,6 @@
 #include "tests/engine/reference_support.h"
 
-TestSuite(reference_ops, .timeout = 60);
+TestSuite(reference_ops, .timeout = 300);
 
 static rp_array six(rp_dtype dtype) {
     return ARRAY(dtype, RP_SHAPE(2, 3), 1, 2, 3, 4, 5, 6);

@@ -1,7 +1,7 @@
 #include "engine/reference/evaluate.h"
 #include "tests/engine/reference_support.h"
 
-TestSuite(reference_runs, .timeout = 60);
+TestSuite(reference_runs, .timeout = 300);
 
 static void check_philox(uint64_t key, integer_list counter, integer_list expected) {
     uint32_t words[4];

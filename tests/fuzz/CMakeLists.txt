@@ -20,5 +20,6 @@ add_test(NAME fuzz-graphs COMMAND fuzz-graphs --count 60 --out ${CMAKE_CURRENT_B
 # Seeds that have found faults: a product that nothing needs, and a load under a half-known mask.
 foreach(seed 275 2335)
   add_test(NAME fuzz-seed-${seed} COMMAND fuzz-graphs --seed ${seed} --count 1 --out ${CMAKE_CURRENT_BINARY_DIR}/failures)
+  set_tests_properties(fuzz-seed-${seed} PROPERTIES ENVIRONMENT "${test_environment}")
 endforeach()
 set_tests_properties(fuzz fuzz-graphs PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
