@@ -63,10 +63,13 @@ file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c en
 add_library(reprise_objects OBJECT ${sources} compiler_hash.c)
 target_link_libraries(reprise_objects PUBLIC reprise_dependencies)
 target_compile_definitions(reprise_objects PRIVATE RP_VERSION="${PROJECT_VERSION}" RP_NO_LOCATIONS)
+# The library calls its own public functions all the time, and need not look them up.
+target_compile_options(reprise_objects PRIVATE -fno-semantic-interposition)
 
 add_library(reprise SHARED $<TARGET_OBJECTS:reprise_objects>)
 target_include_directories(reprise PUBLIC include)
 target_link_libraries(reprise PRIVATE reprise_dependencies)
+target_link_options(reprise PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(reprise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The same code with its internals in reach, for the modules and the tests.

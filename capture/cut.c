@@ -28,7 +28,7 @@ static bool is_member(const cutter *c, rp_value value) {
     return c->values[value].cut == c->scope->cuts;
 }
 
-static void include(cutter *c, rp_value value) {
+static inline void include(cutter *c, rp_value value) {
     if (!is_member(c, value)) {
         c->values[value].cut = c->scope->cuts;
         c->values[value].computed = !c->values[value].loan;
@@ -58,13 +58,15 @@ static bool must_be_stored(const cutter *c, rp_value value) {
            (!c->values[value].used && !c->values[value].loan && !is_never_worth_storing(op));
 }
 
-static void include_operands(cutter *c, rp_value value) {
+static inline void include_operands(cutter *c, rp_value value) {
     const rp_node *node = rp_ir_node(c->ir, value);
     bool is_queued = value >= c->scope->first_queued;
     for (uint32_t i = 0; c->values[value].computed && i < node->operand_count; i++) {
         rp_value operand = node->operands[i];
         include(c, operand);
-        c->values[operand].computed |= node->op == RP_OP_RESULT;
+        if (node->op == RP_OP_RESULT) {
+            c->values[operand].computed = true;
+        }
         /* Or else a chain through many cuts would be computed from its start at each. */
         if (!c->is_last && is_queued && operand < c->scope->first_queued &&
             !is_never_worth_storing(rp_ir_node(c->ir, operand)->op)) {
@@ -113,7 +115,7 @@ static void find_members(cutter *c) {
     }
 }
 
-static void add_member(cutter *c, rp_value value) {
+static inline void add_member(cutter *c, rp_value value) {
     rp_segment *segment = &c->segment;
     const rp_node *node = rp_ir_node(c->ir, value);
     rp_member member = {value, c->values[value].computed ? RP_PART_NODE : RP_PART_INPUT, RP_NONE};

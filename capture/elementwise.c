@@ -24,7 +24,7 @@ bool rp_broadcast_shapes(rp_shape a, rp_shape b, rp_shape *out_shape) {
     return true;
 }
 
-static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
+static rp_tensor *broadcasting(rp_op op, rp_tensor *const *operands, size_t count) {
     const char *name = rp_op_describe(op)->name;
     RP_RETURN_FAILED(rp_check_operands(name, operands, count));
     rp_capture *capture = rp_capture_of(operands[0]);
@@ -33,9 +33,6 @@ static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count
     if (a->dtype != b->dtype) {
         return rp_mistake(capture, name, "cannot combine %s with %s; convert one with rp_cast",
                           RP_TYPE_OF(a), RP_TYPE_OF(b));
-    }
-    if (rp_shapes_match(a->shape, b->shape) && count == 2) {
-        return rp_record(op, operands, count, RP_NO_ATTRIBUTES);
     }
     rp_shape shape = operands[0]->shape;
     for (size_t i = 1; i < count; i++) {
@@ -50,6 +47,17 @@ static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count
         expanded[i] = rp_expand(operands[i], shape);
     }
     return rp_record(op, expanded, count, RP_NO_ATTRIBUTES);
+}
+
+static inline rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
+    const rp_tensor *a = operands[0];
+    const rp_tensor *b = operands[1];
+    bool are_alike = count == 2 && a && b && a->dtype == b->dtype && a->shape.rank == b->shape.rank;
+    for (int axis = 0; are_alike && axis < a->shape.rank; axis++) {
+        are_alike = a->shape.extents[axis] == b->shape.extents[axis];
+    }
+    return are_alike ? rp_record(op, operands, count, RP_NO_ATTRIBUTES)
+                     : broadcasting(op, operands, count);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names. */

@@ -231,7 +231,7 @@ static rp_status append(void *context) {
                              &call->result);
 }
 
-static rp_tensor *record_node(request *call) {
+static inline rp_tensor *record_node(request *call) {
     rp_capture *capture = call->capture;
     if (capture->device) {
         rp_scope_pace(rp_scope_of(capture), call->op);

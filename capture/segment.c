@@ -15,7 +15,7 @@ static void absorb(hasher *h) {
     h->count = 0;
 }
 
-static void add(hasher *h, uint64_t word) {
+static inline void add(hasher *h, uint64_t word) {
     if (h->count == RP_COUNT_OF(h->words)) {
         absorb(h);
     }

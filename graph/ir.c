@@ -155,11 +155,6 @@ rp_value rp_ir_first_effect(const rp_ir *ir) {
     return RP_NONE;
 }
 
-bool rp_type_equal(const rp_type *a, const rp_type *b) {
-    return a->dtype == b->dtype && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof a->shape[0]) == 0;
-}
-
 rp_extent rp_type_count(rp_extents *table, const rp_type *type) {
     return rp_extent_product(table, type->shape, type->rank);
 }

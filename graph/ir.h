@@ -109,7 +109,14 @@ bool *rp_ir_live_values(const rp_ir *ir, rp_arena *arena);
 /* The first op with effects, or RP_NONE. */
 rp_value rp_ir_first_effect(const rp_ir *ir);
 
-bool rp_type_equal(const rp_type *a, const rp_type *b);
+static inline bool rp_type_equal(const rp_type *a, const rp_type *b) {
+    bool equal = a->dtype == b->dtype && a->rank == b->rank;
+    for (int axis = 0; equal && axis < a->rank; axis++) {
+        equal = a->shape[axis] == b->shape[axis];
+    }
+    return equal;
+}
+
 rp_extent rp_type_count(rp_extents *table, const rp_type *type);
 
 #endif

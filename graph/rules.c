@@ -514,6 +514,12 @@ bool rp_rules_infer(rp_ir *ir, rp_node *node, rp_problem *out_problem) {
         require(&v, rp_dtype_in(dtype, rp_op_describe(node->op)->dtypes),
                 "it is not defined for %s", rp_dtype_name(dtype));
     }
+    /* Most ops are of this kind, and an operand's type has been checked already. */
+    if (rules[node->op] == rule_same &&
+        rp_type_equal(operand(&v, 0), operand(&v, (int)node->operand_count - 1))) {
+        node->type = *operand(&v, 0);
+        return !out_problem->text[0];
+    }
     node->type = rules[node->op](&v);
     if (!out_problem->text[0]) {
         check_result(&v, &node->type);
