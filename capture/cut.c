@@ -255,9 +255,8 @@ static void recall_loans(const cutter *c) {
 }
 
 static rp_loan *loan_for(cutter *c, rp_value value) {
-    rp_loan *loan = RP_NEW(arena_of(c), rp_loan, 1);
+    rp_loan *loan = rp_scope_new_loan(c->scope);
     loan->value = value;
-    RP_PUSH(arena_of(c), &c->scope->loans, loan);
     c->values[value].loan = c->values[value].loan ? c->values[value].loan : loan;
     return loan;
 }

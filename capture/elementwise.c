@@ -52,10 +52,8 @@ static rp_tensor *broadcasting(rp_op op, rp_tensor *const *operands, size_t coun
 static inline rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
     const rp_tensor *a = operands[0];
     const rp_tensor *b = operands[1];
-    bool are_alike = count == 2 && a && b && a->dtype == b->dtype && a->shape.rank == b->shape.rank;
-    for (int axis = 0; are_alike && axis < a->shape.rank; axis++) {
-        are_alike = a->shape.extents[axis] == b->shape.extents[axis];
-    }
+    bool are_alike =
+        count == 2 && a && b && a->dtype == b->dtype && rp_shapes_match(a->shape, b->shape);
     return are_alike ? rp_record(op, operands, count, RP_NO_ATTRIBUTES)
                      : broadcasting(op, operands, count);
 }

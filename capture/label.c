@@ -8,6 +8,10 @@
 #include <string.h>
 #include <xxhash.h>
 
+enum {
+    RECENT_RELABELLINGS = 256
+};
+
 typedef struct labelling {
     rp_capture *capture;
     rp_label label;
@@ -21,6 +25,9 @@ static const char *copy_text(rp_arena *arena, const char *text) {
 static rp_status intern_label(void *context) {
     labelling *call = context;
     rp_labels *labels = &call->capture->labels;
+    if (!labels->recent) {
+        labels->recent = RP_NEW(&labels->arena, rp_relabelling, RECENT_RELABELLINGS);
+    }
     rp_label label = call->label;
     const char *const texts[] = {label.function, label.file, label.scope};
     uint64_t hash = (uint64_t)label.line << 1 | label.backward;
@@ -57,8 +64,7 @@ static rp_relabelling *recall(rp_capture *capture, const char *function, const c
                               uint32_t before) {
     uint64_t mixed =
         ((uintptr_t)function + ((uint64_t)line << 20) + before) * UINT64_C(0x9E3779B97F4A7C15);
-    rp_relabelling *entry =
-        &capture->labels.recent[(mixed >> 32) % RP_COUNT_OF(capture->labels.recent)];
+    rp_relabelling *entry = &capture->labels.recent[(mixed >> 32) % RECENT_RELABELLINGS];
     if (entry->function != function || entry->file != file || entry->line != line ||
         entry->before != before) {
         *entry = (rp_relabelling){function, file, line, before, 0};

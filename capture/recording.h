@@ -37,7 +37,7 @@ typedef struct rp_labels {
     RP_VECTOR(rp_label) list;
     RP_VECTOR(uint64_t) hashes; /* of their content */
     rp_interner numbers;        /* by hash */
-    rp_relabelling recent[256];
+    rp_relabelling *recent;     /* a table by a cheaper hash, made with the first label */
 } rp_labels;
 
 typedef struct rp_first_mistake {

@@ -54,8 +54,10 @@ static inline bool rp_has_history(const rp_capture *capture, rp_value value) {
 bool rp_scope_is_open(const rp_capture *capture);
 void rp_scope_free(rp_scope *scope);
 
-/* tie.c. The first runs under the guard. */
+/* tie.c. The first two run under the guard. */
 
+/* Without content. It ends with the scope. */
+rp_loan *rp_scope_new_loan(rp_scope *scope);
 /* The value that `x`, which is on the scope's device but not of the scope, has in it now. */
 RP_MUST_USE rp_status rp_scope_import(rp_scope *scope, rp_tensor *x, rp_value *out_value);
 /* NULL if the scope has not met it. */

@@ -21,7 +21,7 @@ static rp_tie *tie_to(rp_scope *scope, rp_tensor *handle) {
     return &scope->ties.items[number];
 }
 
-static rp_loan *new_loan(rp_scope *scope) {
+rp_loan *rp_scope_new_loan(rp_scope *scope) {
     rp_loan *loan = RP_NEW(&scope->capture.arena, rp_loan, 1);
     RP_PUSH(&scope->capture.arena, &scope->loans, loan);
     return loan;
@@ -43,7 +43,7 @@ static rp_status add_input(rp_scope *scope, rp_loan *loan, const rp_tensor_type 
 static rp_status borrow(rp_scope *scope, rp_tie *tie) {
     RP_TRY(rp_refuse_handlers());
     rp_handle *handle = tie->handle;
-    rp_loan *loan = new_loan(scope);
+    rp_loan *loan = rp_scope_new_loan(scope);
     rp_streams_lock(handle->tensor.device);
     rp_status status = rp_handle_require_content(handle);
     rp_tensor_type type = {handle->tensor.dtype, handle->tensor.shape};
@@ -66,7 +66,7 @@ static rp_status import_from_outer_scope(rp_scope *scope, rp_tensor *x, rp_value
     if (*out_value != RP_NONE) {
         return RP_OK;
     }
-    rp_loan *loan = new_loan(scope);
+    rp_loan *loan = rp_scope_new_loan(scope);
     rp_content content;
     RP_TRY(rp_tensor_content(x, &content));
     loan->id = rp_device_take_id(capture->device);
