@@ -3,6 +3,7 @@ project(reprise VERSION 0.1.0 LANGUAGES C)
 
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_TESTS "Build the tests" ON)
+option(REPRISE_CUDA "Build the CUDA back end if the toolkit's headers are found" ON)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -34,6 +35,18 @@ pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(WEBSOCKETS REQUIRED IMPORTED_TARGET libwebsockets)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+# The driver, NVRTC and cuBLAS are loaded at run time, so building takes only their headers.
+set(with_cuda OFF)
+if(REPRISE_CUDA)
+  find_path(CUDA_INCLUDE_DIR nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+            PATH_SUFFIXES include)
+  if(EXISTS ${CUDA_INCLUDE_DIR}/cuda.h AND EXISTS ${CUDA_INCLUDE_DIR}/cublas_v2.h)
+    set(with_cuda ON)
+  else()
+    message(STATUS "No CUDA headers: building without the CUDA back end (set CUDA_HOME to add it)")
+  endif()
+endif()
 
 # What the library's sources are compiled against and linked with.
 add_library(reprise_dependencies INTERFACE)

@@ -32,6 +32,9 @@ endforeach()
 add_dependencies(test-tools programs)
 
 add_subdirectory(fuzz)
+if(with_cuda)
+  add_subdirectory(cuda)
+endif()
 
 add_executable(test-model model/main.c model/moves.c)
 target_link_libraries(test-model PRIVATE reprise_internal)

@@ -1,0 +1,1 @@
+# The simulated GPU, and the tests that run on it.
