@@ -72,7 +72,7 @@ add_custom_command(OUTPUT compiler_hash.c DEPENDS ${compiler_files} VERBATIM
           -DSALT=${llvm_version} -P ${PROJECT_SOURCE_DIR}/tools/cmake/hash_sources.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c engine/*.c
-     engine/audit/*.c engine/cpu/*.c engine/reference/*.c server/*.c capture/*.c)
+     engine/audit/*.c engine/cpu/*.c engine/cuda/*.c engine/reference/*.c server/*.c capture/*.c)
 add_library(reprise_objects OBJECT ${sources} compiler_hash.c)
 target_link_libraries(reprise_objects PUBLIC reprise_dependencies)
 target_compile_definitions(reprise_objects PRIVATE RP_VERSION="${PROJECT_VERSION}" RP_NO_LOCATIONS)

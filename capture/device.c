@@ -59,25 +59,6 @@ rp_status rp_device_trim(rp_device *device) {
     return device->client->api->trim(device->client);
 }
 
-static rp_status list_local_devices(rp_device_info **out_devices, size_t *out_count) {
-    size_t count = 1;
-    while (rp_engine_device_name(count)) {
-        count++;
-    }
-    rp_device_info *devices = calloc(count, sizeof *devices);
-    if (!devices) {
-        return rp_out_of_memory();
-    }
-    for (size_t index = 0; index < count; index++) {
-        rp_device_info *device = &devices[index];
-        snprintf(device->name, sizeof device->name, "%s", rp_engine_device_name(index));
-        device->live_bytes = rp_engine_device_live_bytes(index);
-    }
-    *out_devices = devices;
-    *out_count = count;
-    return RP_OK;
-}
-
 rp_status rp_device_list(const char *url, const rp_device_options *options,
                          rp_device_info **out_devices, size_t *out_count) {
     RP_REQUIRE(out_devices);
@@ -85,5 +66,5 @@ rp_status rp_device_list(const char *url, const rp_device_options *options,
     rp_device_options whole;
     RP_TRY(rp_device_options_read(options, &whole));
     return url ? rp_remote_list_devices(url, whole.timeout_ms, out_devices, out_count)
-               : list_local_devices(out_devices, out_count);
+               : rp_engine_list(out_devices, out_count);
 }

@@ -195,10 +195,7 @@ rp_status rp_device_open(const char *name, const rp_device_options *options,
 }
 
 static rp_status check_name(const char *name) {
-    bool reserved = !*name || is_url(name);
-    for (size_t index = 0; rp_engine_device_name(index); index++) {
-        reserved |= strcmp(name, rp_engine_device_name(index)) == 0;
-    }
+    bool reserved = !*name || is_url(name) || rp_engine_owns_name(name);
     return reserved ? rp_fail(RP_INVALID_ARGUMENT,
                               "the name \"%s\" is empty, a URL, or taken by a local device", name)
                     : RP_OK;

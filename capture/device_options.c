@@ -44,6 +44,7 @@ rp_status rp_device_options_agree(const rp_device_options *present,
     RP_TRY(SAME_NUMBER(timeout_ms));
     RP_TRY(SAME_NUMBER(queue_length));
     RP_TRY(SAME_NUMBER(memory_limit));
+    RP_TRY(SAME_NUMBER(tf32));
     RP_TRY(same_text("option cache", present->cache, wanted->cache));
     return same_text("option target", present->target ? present->target : "native", wanted->target);
 }

@@ -1,20 +1,57 @@
 #include "compiler/target.h"
 
 #include "base/arithmetic.h"
+#include "base/bytes.h"
 #include "reprise/explain.h"
 
 #include <string.h>
 
 #define X86 "x86_64-unknown-linux-gnu"
 
-/* Of one architecture, the better comes first. */
+#define GPU(number)                                                                                \
+    { .name = "sm_" #number, .capability = (number) }
+
 static const rp_target targets[] = {
-    {"x86-64-v4", X86, "x86-64-v4", "-prefer-256-bit", 64, 32, 512 << 10, true, true, true},
-    {"x86-64-v3", X86, "x86-64-v3", "", 32, 16, 192 << 10, true, true, false},
-    {"x86-64-v2", X86, "x86-64-v2", "", 16, 16, 128 << 10, false, false, false},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, 256 << 10, true, true,
+    {"x86-64-v4", 0, X86, "x86-64-v4", "-prefer-256-bit", 64, 32, 512 << 10, true, true, true},
+    {"x86-64-v3", 0, X86, "x86-64-v3", "", 32, 16, 192 << 10, true, true, false},
+    {"x86-64-v2", 0, X86, "x86-64-v2", "", 16, 16, 128 << 10, false, false, false},
+    {"aarch64", 0, "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, 256 << 10, true, true,
      false},
+    GPU(121),
+    GPU(120),
+    GPU(110),
+    GPU(103),
+    GPU(100),
+    GPU(90),
+    GPU(89),
+    GPU(87),
+    GPU(86),
+    GPU(80),
+    GPU(75),
 };
+
+const rp_target *rp_target_at(size_t index) {
+    return index < RP_COUNT_OF(targets) ? &targets[index] : NULL;
+}
+
+bool rp_target_includes(const rp_target *machine, const rp_target *code) {
+    if (rp_target_is_gpu(machine) || rp_target_is_gpu(code)) {
+        return code->capability / 10 == machine->capability / 10 &&
+               code->capability <= machine->capability;
+    }
+    return strcmp(code->triple, machine->triple) == 0 &&
+           code->vector_bytes <= machine->vector_bytes;
+}
+
+const rp_target *rp_target_for_gpu(int capability) {
+    const rp_target gpu = {.capability = capability};
+    for (size_t i = 0; capability > 0 && i < RP_COUNT_OF(targets); i++) {
+        if (rp_target_includes(&gpu, &targets[i])) {
+            return &targets[i];
+        }
+    }
+    return NULL;
+}
 
 /* The CPU's and the kernel's support, of all that each x86-64 level lets LLVM use. */
 static bool runs_here(const rp_target *target) {
@@ -26,12 +63,25 @@ static bool runs_here(const rp_target *target) {
               HAS("avx512vl");
 #undef HAS
     bool level = target->vector_bytes == 64 ? v4 : target->vector_bytes == 32 ? v3 : v2;
-    return level && strcmp(target->triple, X86) == 0;
+    return level && !rp_target_is_gpu(target) && strcmp(target->triple, X86) == 0;
 #elif defined(__aarch64__)
     return strcmp(target->name, "aarch64") == 0;
 #else
     return false;
 #endif
+}
+
+static rp_status missing_target(const char *name) {
+    rp_writer names = {0};
+    for (size_t i = RP_COUNT_OF(targets); i-- > 0;) {
+        rp_print(&names, ", %s", targets[i].name);
+    }
+    rp_status status = names.failed
+                           ? rp_out_of_memory()
+                           : rp_fail(RP_NOT_FOUND, "there is no target \"%s\": use native%s", name,
+                                     (const char *)names.data);
+    rp_writer_release(&names);
+    return status;
 }
 
 rp_status rp_target_find(const char *name, const rp_target **out_target) {
@@ -45,9 +95,7 @@ rp_status rp_target_find(const char *name, const rp_target **out_target) {
     if (native) {
         return rp_fail(RP_UNSUPPORTED, "this CPU is neither aarch64 nor at least x86-64-v2");
     }
-    return rp_fail(
-        RP_NOT_FOUND,
-        "there is no target \"%s\": use native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64", name);
+    return missing_target(name);
 }
 
 const char *rp_target_name(size_t index) {

@@ -8,6 +8,7 @@
 
 typedef struct rp_target {
     const char *name;
+    int capability;     /* of a GPU, as 10 * major + minor; 0 for a CPU, which the rest is about */
     const char *triple; /* these three are LLVM's words */
     const char *cpu;
     const char *features;
@@ -19,7 +20,21 @@ typedef struct rp_target {
     bool scales;       /* has AVX-512's instruction for x * 2^n */
 } rp_target;
 
-/* NULL or "native" gives the best target that this machine runs. */
+static inline bool rp_target_is_gpu(const rp_target *target) {
+    return target->capability > 0;
+}
+
+/* The index-th target, or NULL past the last. Of those that one machine runs, the better is first.
+ */
+const rp_target *rp_target_at(size_t index);
+
+/* Whether a machine that runs code for `machine` also runs that for `code`. */
+bool rp_target_includes(const rp_target *machine, const rp_target *code);
+
+/* The best target for a GPU of that capability, or NULL. */
+const rp_target *rp_target_for_gpu(int capability);
+
+/* NULL or "native" gives the best target that this machine's CPU runs. */
 RP_MUST_USE rp_status rp_target_find(const char *name, const rp_target **out_target);
 
 #endif

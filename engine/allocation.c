@@ -1,7 +1,5 @@
 #include "engine/allocation.h"
 
-#include <string.h>
-
 /* NULL without memory. */
 static rp_allocation *create_bare(rp_heap *heap, size_t size) {
     rp_allocation *allocation = rp_spares_take(&heap->spares, sizeof *allocation);
@@ -59,24 +57,25 @@ void rp_allocation_release(rp_allocation *allocation) {
         heap->ended_loans = allocation->loan;
     }
     rp_allocation_cut_anchor(allocation);
+    rp_allocation_drop_doubt(allocation);
     rp_gaps_clear(&allocation->gaps);
     rp_block_release(allocation->block);
     rp_spares_give(&heap->spares, allocation, sizeof *allocation);
 }
 
-rp_status rp_allocation_write(rp_allocation *allocation, const rp_region *region,
-                              const void *data) {
+rp_status rp_allocation_open(rp_allocation *allocation, const rp_region *region) {
     if (rp_allocation_is_read_only(allocation)) {
         return rp_fail(RP_INVALID_ARGUMENT, "the buffer is host memory that was lent for reading");
     }
     RP_TRY(allocation->data ? RP_OK : add_block(allocation));
-    RP_TRY(rp_gaps_fill(&allocation->gaps, region));
-    const char *next = data;
-    rp_region_walk walk = rp_region_start(region);
-    for (rp_span piece; rp_region_next(&walk, &piece); next += piece.end - piece.begin) {
-        memmove(allocation->data + piece.begin, next, piece.end - piece.begin);
+    return rp_gaps_fill(&allocation->gaps, region);
+}
+
+void rp_allocation_drop_doubt(rp_allocation *allocation) {
+    if (allocation->doubt.run) {
+        LIST_REMOVE(allocation, doubt.link);
+        allocation->doubt.run = NULL;
     }
-    return RP_OK;
 }
 
 static bool try_to_claim(rp_allocation *allocation, const rp_region *region, rp_claim *claim) {

@@ -25,6 +25,13 @@ typedef struct rp_anchor {
     struct rp_allocation *allocation; /* NULL once it is gone */
 } rp_anchor;
 
+/* A run that has written an allocation, and may yet turn out to have failed (pending.h). */
+typedef struct rp_doubt {
+    struct rp_pending_run *run; /* NULL if there is none */
+    uint32_t value;
+    LIST_ENTRY(rp_allocation) link;
+} rp_doubt;
+
 /* Its bytes lie in a block or a loan, or else nowhere: then they are all claimed. */
 typedef struct rp_allocation {
     size_t references; /* handles, and runs that read it */
@@ -33,6 +40,7 @@ typedef struct rp_allocation {
     rp_block *block;
     rp_host_loan *loan;
     rp_gaps gaps;
+    rp_doubt doubt;
     rp_anchor *anchor;
     rp_heap *heap;
 } rp_allocation;
@@ -63,10 +71,15 @@ static inline bool rp_allocation_is_exclusive(const rp_allocation *allocation) {
     return allocation->references == 1 && !rp_allocation_is_read_only(allocation);
 }
 
-/* Copies dense bytes into the region, which has content from now on. After an error, nothing has
- * changed. `data` may overlap a region of one piece. */
-RP_MUST_USE rp_status rp_allocation_write(rp_allocation *allocation, const rp_region *region,
-                                          const void *data);
+static inline rp_medium *rp_allocation_medium(const rp_allocation *allocation) {
+    return allocation->heap->memory->medium;
+}
+
+/* Gives the region memory and takes its gaps away, so the caller must write it, or claim it. After
+ * an error, nothing has changed. */
+RP_MUST_USE rp_status rp_allocation_open(rp_allocation *allocation, const rp_region *region);
+
+void rp_allocation_drop_doubt(rp_allocation *allocation);
 
 /* Claims the region's bytes, or more if there is no room to list them. */
 void rp_allocation_claim(rp_allocation *allocation, const rp_region *region, rp_claim *claim);

@@ -8,7 +8,6 @@
 #include "graph/print.h"
 
 #include <assert.h>
-#include <string.h>
 
 static rp_status blame_slot(rp_status status, const rp_session_replay *replay, rp_slot_kind kind,
                             uint32_t index) {
@@ -96,8 +95,9 @@ static rp_status attach_zeros(rp_session_replay *replay, rp_slot_kind kind, uint
     size_t size = rp_slot_layout(replay, kind, index)->bytes;
     rp_status status = rp_allocation_create(&replay->session->tensors.heap, size, &operand->held);
     RP_TRY(blame_slot(status, replay, kind, index));
-    replay->addresses[kind][index] = memset(operand->held->data, 0, size);
-    return RP_OK;
+    replay->addresses[kind][index] = operand->held->data;
+    rp_medium *medium = rp_allocation_medium(operand->held);
+    return medium->clear(medium, operand->held->data, size);
 }
 
 static rp_status attach_for_reading(rp_session_replay *replay, rp_slot_kind kind, uint32_t index) {

@@ -4,17 +4,14 @@
 #define RP_ENGINE_BACKEND_H
 
 #include "cache/cache.h"
+#include "engine/medium.h"
 #include "graph/bindings.h"
 #include "graph/graph.h"
 #include "reprise/device.h"
 
-/* The workspace and the device's own allocations start at a multiple of this. A tensor may be a
- * view or host memory, so it is aligned only for its elements. Every address is valid, even if
- * empty. */
-#define RP_TENSOR_ALIGNMENT 64
-
 typedef struct rp_backend {
     const struct rp_backend_api *api;
+    rp_medium *medium;
 } rp_backend;
 
 /* The code for one GraphId and one choice of specialised dims. Immutable, shared by sessions. */
@@ -22,6 +19,9 @@ typedef struct rp_program rp_program;
 
 /* A program made ready for one replay's dims. One thread at a time uses it. */
 typedef struct rp_instance rp_instance;
+
+/* Stands for the faults of a run that has been submitted. */
+typedef struct rp_ticket rp_ticket;
 
 typedef struct rp_build_counts {
     uint64_t kernels_compiled;
@@ -33,8 +33,11 @@ typedef struct rp_build_counts {
 typedef struct rp_fault {
     rp_value node;
     int64_t index;   /* of the bad indices, the greatest when they are compared as unsigned */
+    int64_t extent;  /* of the axis that it is out of range for */
     rp_status error; /* a custom op's; whoever the fault is reported to owns it */
 } rp_fault;
+
+typedef void rp_fault_reporter(void *context, rp_fault fault);
 
 /* Checked bindings, by slot number. Updated state, outputs and the workspace overlap nothing. */
 typedef struct rp_run {
@@ -48,10 +51,13 @@ typedef struct rp_run {
 
     /* Called for each op that fails. The run then leaves all state as it was, and still computes
      * every output, and calls every custom op, that depends on none of those ops. */
-    void (*report)(void *context, rp_fault fault);
+    rp_fault_reporter *report;
     /* If set, asked once after the last report: true has the state updated all the same. */
     bool (*commit_anyway)(void *context);
     void *context;
+
+    /* If set, the back end may leave a ticket there instead of reporting faults. */
+    rp_ticket **out_ticket;
 } rp_run;
 
 /* For a back end that has reported a fault. */
@@ -76,14 +82,22 @@ typedef struct rp_backend_api {
     /* A fault is no error. After an error, state is as it was and no output is valid. */
     rp_status (*run)(rp_instance *instance, const rp_run *run);
 
+    /* For a back end that gives tickets. To redeem one waits for its run, and uses it up; an error
+     * means that the run did not finish. */
+    bool (*is_done)(rp_ticket *ticket);
+    rp_status (*redeem)(rp_ticket *ticket, rp_fault_reporter *report, void *context);
+
     /* A sum of rp_dtype_support, for a valid dtype. */
     unsigned (*dtype_support)(const rp_backend *backend, rp_dtype dtype);
 } rp_backend_api;
 
-/* `options` is whole, whatever size the caller's was. The cache outlives the back end. */
-RP_MUST_USE rp_status rp_cpu_open(const rp_device_options *options, rp_cache *cache,
-                                  rp_backend **out_backend);
-RP_MUST_USE rp_status rp_reference_open(const rp_device_options *options, rp_cache *cache,
-                                        rp_backend **out_backend);
+/* `options` is whole, whatever size the caller's was. The cache outlives the back end. `index` is
+ * that of the device among those of its kind. */
+typedef rp_status rp_backend_opener(int index, const rp_device_options *options, rp_cache *cache,
+                                    rp_backend **out_backend);
+RP_MUST_USE rp_backend_opener rp_cpu_open, rp_reference_open, rp_cuda_open;
+
+/* How many CUDA devices there are, or why none can be used. */
+RP_MUST_USE rp_status rp_cuda_count(int *out_count);
 
 #endif

@@ -3,7 +3,6 @@
 #include "engine/damage.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static uint32_t cause_of(const uint32_t *causes, rp_value value) {
     return causes ? causes[value] : RP_NONE;
@@ -100,8 +99,9 @@ static rp_status save_state(const rp_damage *damage) {
         rp_operand *state = &replay->operands[RP_SLOT_STATE][index];
         if (rp_role_of(replay, index) == RP_STATE_UPDATED && !state->claim && !state->saved) {
             size_t size = state->tensor->layout.bytes;
-            RP_TRY(rp_block_create(replay->session->tensors.heap.memory, size, &state->saved));
-            memcpy(state->saved->data, replay->addresses[RP_SLOT_STATE][index], size);
+            RP_TRY(rp_block_create_copy(replay->session->tensors.heap.memory,
+                                        replay->addresses[RP_SLOT_STATE][index], size,
+                                        &state->saved));
         }
     }
     return RP_OK;
@@ -146,7 +146,10 @@ static void settle_state(const rp_damage *damage, bool finished) {
     for (uint32_t index = 0; index < rp_slot_count(replay, RP_SLOT_STATE); index++) {
         const rp_operand *state = &replay->operands[RP_SLOT_STATE][index];
         if (state->saved) {
-            memcpy(replay->addresses[RP_SLOT_STATE][index], state->saved->data, state->saved->size);
+            rp_medium *medium = state->saved->memory->medium;
+            /* A copy fails only on a device that is lost, and every later read says so. */
+            rp_status_free(medium->copy(medium, replay->addresses[RP_SLOT_STATE][index],
+                                        state->saved->data, state->saved->size));
         } else if (finished && state->claim && is_update_wanted(damage, index)) {
             rp_stored_tensor_replace(state->tensor, state->held, 0,
                                      rp_slot_layout(replay, RP_SLOT_STATE, index));
@@ -154,17 +157,10 @@ static void settle_state(const rp_damage *damage, bool finished) {
     }
 }
 
-static rp_status describe_fault(const rp_damage *damage, uint32_t position) {
-    const rp_session_replay *replay = damage->replay;
-    return rp_fault_describe(replay->ir, &replay->variants.items[0]->sizes,
-                             damage->faults.items[position]);
-}
-
-/* The new root, if the run has one. One bad label fails both a gather and its gradient, so all
- * faults of a run share it. Consumes `error`. */
+/* The new root, if the run has one. Consumes `error`. */
 static rp_claim *create_root(const rp_damage *damage, rp_status error) {
     if (!error && damage->by_fault) {
-        error = describe_fault(damage, 0);
+        error = rp_fault_describe(damage->replay->ir, damage->faults.items[0]);
     }
     return error ? rp_claim_create(&damage->replay->session->failures, error) : NULL;
 }
@@ -184,8 +180,8 @@ static rp_claim *claim_for(const rp_damage *damage, verdict run, rp_value value)
     if (!run.finished) {
         return rp_claim_retain(run.root ? run.root : inherited_claim(damage, 0));
     }
-    uint32_t fault = cause_of(damage->by_fault, value);
-    return fault == RP_NONE ? NULL : rp_claim_with_cause(run.root, describe_fault(damage, fault));
+    return rp_faults_claim(&damage->faults, damage->replay->ir, cause_of(damage->by_fault, value),
+                           run.root);
 }
 
 /* Spares a marked tensor. Returns whether the result is good. */

@@ -6,10 +6,12 @@
 
 typedef struct rp_engine rp_engine;
 
-/* The name of the index-th local device, or NULL past the last. */
-const char *rp_engine_device_name(size_t index);
-/* The live bytes of all the engines that this process has open for that device. */
-uint64_t rp_engine_device_live_bytes(size_t index);
+/* Whether a local device has the name, or would have on a machine with other hardware. */
+bool rp_engine_owns_name(const char *name);
+
+/* The local devices, each with the live bytes of all the engines that this process has open for it.
+ * The caller frees the list. */
+RP_MUST_USE rp_status rp_engine_list(rp_device_info **out_devices, size_t *out_count);
 
 /* `options` may be NULL, or come from an older caller. */
 RP_MUST_USE rp_status rp_engine_open(const char *name, const rp_device_options *options,

@@ -8,13 +8,31 @@
 #include <stdlib.h>
 #include <string.h>
 
+uint64_t rp_failure_log_take_turn(rp_failure_log *log) {
+    return log->turns++;
+}
+
+static void list_in_turn(rp_failure *root, uint64_t turn) {
+    rp_failure *earlier = TAILQ_LAST(&root->log->unreported, rp_failure_list);
+    while (earlier && earlier->turn > turn) {
+        earlier = TAILQ_PREV(earlier, rp_failure_list, link);
+    }
+    if (earlier) {
+        TAILQ_INSERT_AFTER(&root->log->unreported, earlier, root, link);
+    } else {
+        TAILQ_INSERT_HEAD(&root->log->unreported, root, link);
+    }
+    root->turn = turn;
+    root->unreported = true;
+}
+
 static void set_unreported(rp_failure *root, bool unreported) {
     if (unreported && !root->unreported) {
-        TAILQ_INSERT_TAIL(&root->log->unreported, root, link);
+        list_in_turn(root, rp_failure_log_take_turn(root->log));
     } else if (!unreported && root->unreported) {
         TAILQ_REMOVE(&root->log->unreported, root, link);
+        root->unreported = false;
     }
-    root->unreported = unreported;
 }
 
 static void free_root(rp_failure *root) {
@@ -108,6 +126,10 @@ static rp_claim *claim_root(rp_failure *root, rp_status cause) {
 }
 
 rp_claim *rp_claim_create(rp_failure_log *log, rp_status error) {
+    return rp_claim_create_in_turn(log, error, rp_failure_log_take_turn(log));
+}
+
+rp_claim *rp_claim_create_in_turn(rp_failure_log *log, rp_status error, uint64_t turn) {
     rp_failure *root = malloc(sizeof *root);
     if (!root) {
         rp_status_free(error);
@@ -119,7 +141,7 @@ rp_claim *rp_claim_create(rp_failure_log *log, rp_status error) {
         free_root(root);
         return out_of_memory(log);
     }
-    set_unreported(root, true);
+    list_in_turn(root, turn);
     return claim;
 }
 

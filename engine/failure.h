@@ -20,6 +20,7 @@ typedef struct rp_failure {
     struct rp_failure_log *log;
     rp_status error;
     size_t claims;
+    uint64_t turn;
     bool unreported;
 } rp_failure;
 
@@ -36,9 +37,10 @@ typedef struct rp_claim {
 /* The roots that nobody has been told of, oldest first. Of those that no claim leads to any more,
  * it keeps a few and counts the rest. */
 typedef struct rp_failure_log {
-    TAILQ_HEAD(, rp_failure) unreported;
+    TAILQ_HEAD(rp_failure_list, rp_failure) unreported;
     size_t unclaimed;
     uint64_t dropped;
+    uint64_t turns;
     rp_failure out_of_memory_root;
     rp_claim out_of_memory;
 } rp_failure_log;
@@ -52,6 +54,10 @@ RP_MUST_USE rp_status rp_failure_log_report(rp_failure_log *log);
 
 /* Consumes `error` and makes it a new root. */
 rp_claim *rp_claim_create(rp_failure_log *log, rp_status error);
+
+/* For work whose outcome is known only later: its root takes the place that it would have had. */
+uint64_t rp_failure_log_take_turn(rp_failure_log *log);
+rp_claim *rp_claim_create_in_turn(rp_failure_log *log, rp_status error, uint64_t turn);
 
 /* Consumes `cause`: another thing that went wrong in the request behind `claim`. */
 rp_claim *rp_claim_with_cause(const rp_claim *claim, rp_status cause);

@@ -30,19 +30,30 @@ void rp_faults_release(rp_faults *faults) {
     *faults = (rp_faults){0};
 }
 
-rp_status rp_fault_describe(const rp_ir *ir, const rp_sizes *sizes, rp_fault fault) {
-    const rp_node *node = rp_ir_node(ir, fault.node);
+static bool takes_indices(const rp_node *node) {
+    return node->op == RP_OP_GATHER || node->op == RP_OP_SCATTER;
+}
+
+rp_fault rp_fault_at(const rp_ir *ir, const rp_sizes *sizes, rp_value node, int64_t index) {
+    const rp_node *op = rp_ir_node(ir, node);
+    rp_fault fault = {.node = node, .index = index};
+    if (takes_indices(op)) {
+        int64_t axis = op->attributes[op->op == RP_OP_SCATTER ? RP_COMBINED_AXES : 0];
+        fault.extent = rp_extent_value(sizes->values, rp_ir_type(ir, op->operands[0])->shape[axis]);
+    }
+    return fault;
+}
+
+rp_status rp_fault_describe(const rp_ir *ir, rp_fault fault) {
     rp_phrase op = rp_node_phrase(ir, fault.node);
     if (fault.error) {
         return rp_status_prefix(rp_status_copy(fault.error), "%s", op.text);
     }
-    if (node->op != RP_OP_GATHER && node->op != RP_OP_SCATTER) {
+    if (!takes_indices(rp_ir_node(ir, fault.node))) {
         return rp_fail(RP_DIVISION_BY_ZERO, "%s: integer division by zero", op.text);
     }
-    int64_t axis = node->attributes[node->op == RP_OP_SCATTER ? RP_COMBINED_AXES : 0];
-    rp_extent extent = rp_ir_type(ir, node->operands[0])->shape[axis];
     return rp_fail(RP_OUT_OF_RANGE, "%s: index %" PRId64 " is out of range for an axis of %" PRId64,
-                   op.text, fault.index, rp_extent_value(sizes->values, extent));
+                   op.text, fault.index, fault.extent);
 }
 
 uint32_t *rp_faults_spread(const rp_faults *faults, const rp_ir *ir) {
@@ -62,4 +73,11 @@ uint32_t *rp_faults_spread(const rp_faults *faults, const rp_ir *ir) {
         }
     }
     return causes;
+}
+
+rp_claim *rp_faults_claim(const rp_faults *faults, const rp_ir *ir, uint32_t cause,
+                          const rp_claim *root) {
+    return cause == RP_NONE
+               ? NULL
+               : rp_claim_with_cause(root, rp_fault_describe(ir, faults->items[cause]));
 }

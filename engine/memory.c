@@ -3,8 +3,7 @@
 #include "engine/memory.h"
 
 #include "base/arithmetic.h"
-#include "engine/backend.h"
-#include "engine/pages.h"
+#include "engine/poison.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -26,9 +25,10 @@ static size_t class_of(size_t capacity) {
     return ((size_t)shift << STEP_BITS) + (capacity >> shift);
 }
 
-void rp_memory_initialize(rp_memory *memory, uint64_t limit) {
-    uint64_t total = rp_pages_total_bytes();
-    *memory = (rp_memory){.limit = limit && limit < total ? limit : total,
+void rp_memory_initialize(rp_memory *memory, rp_medium *medium, uint64_t limit) {
+    uint64_t total = medium->total_bytes(medium);
+    *memory = (rp_memory){.medium = medium,
+                          .limit = limit && limit < total ? limit : total,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&memory->pooled);
 }
@@ -45,7 +45,7 @@ static void shrink_pool(rp_memory *memory, uint64_t bytes) {
         rp_block *oldest = next;
         next = TAILQ_NEXT(oldest, age_link);
         take_from_pool(memory, oldest);
-        rp_pages_free(oldest->data, oldest->capacity);
+        memory->medium->free(memory->medium, oldest->data, oldest->capacity);
         free(oldest);
     }
 }
@@ -61,36 +61,44 @@ void rp_memory_release(rp_memory *memory) {
     pthread_mutex_destroy(&memory->lock);
 }
 
-/* NULL if the system refuses. */
-static rp_block *allocate(rp_memory *memory, size_t capacity) {
+/* How many of the bytes AddressSanitizer can be told about. */
+static size_t watched(const rp_memory *memory, size_t size) {
+    return memory->medium->is_host ? size : 0;
+}
+
+static rp_status allocate(rp_memory *memory, size_t capacity, rp_block **out_block) {
     rp_block *block = malloc(sizeof *block);
-    char *data = block ? rp_pages_allocate(capacity) : NULL;
-    if (!data) {
+    char *data = NULL;
+    rp_status status =
+        block ? memory->medium->allocate(memory->medium, capacity, &data) : rp_out_of_memory();
+    if (status) {
         free(block);
-        return NULL;
+        return status;
     }
     *block = (rp_block){.data = data, .capacity = capacity, .memory = memory};
-    RP_POISON(data, capacity);
+    RP_POISON(data, watched(memory, capacity));
     memory->allocations++;
-    return block;
+    *out_block = block;
+    return RP_OK;
 }
 
 /* Under the lock, for a size that the limit allows. */
-static rp_block *reuse_or_allocate(rp_memory *memory, size_t size) {
+static rp_status reuse_or_allocate(rp_memory *memory, size_t size, rp_block **out_block) {
     size_t capacity = capacity_for(size);
-    rp_block *block = LIST_FIRST(&memory->classes[class_of(capacity)]);
-    if (block) {
-        take_from_pool(memory, block);
+    *out_block = LIST_FIRST(&memory->classes[class_of(capacity)]);
+    if (*out_block) {
+        take_from_pool(memory, *out_block);
         memory->reuses++;
-        return block;
+        return RP_OK;
     }
     shrink_pool(memory, memory->limit - memory->live_bytes - size);
-    block = allocate(memory, capacity);
-    if (!block) {
-        shrink_pool(memory, 0);
-        block = allocate(memory, capacity);
+    rp_status status = allocate(memory, capacity, out_block);
+    if (!status) {
+        return RP_OK;
     }
-    return block;
+    rp_status_free(status);
+    shrink_pool(memory, 0);
+    return allocate(memory, capacity, out_block);
 }
 
 static rp_status create_locked(rp_memory *memory, size_t size, rp_block **out_block) {
@@ -102,12 +110,10 @@ static rp_status create_locked(rp_memory *memory, size_t size, rp_block **out_bl
                        " of the device's %" PRIu64 " are in use",
                        size, live, memory->limit);
     }
-    rp_block *block = reuse_or_allocate(memory, size);
-    if (!block) {
-        return rp_fail(RP_OUT_OF_MEMORY, "out of memory: the system refused %zu bytes", size);
-    }
+    rp_block *block = NULL;
+    RP_TRY(reuse_or_allocate(memory, size, &block));
     block->size = size;
-    RP_UNPOISON(block->data, size);
+    RP_UNPOISON(block->data, watched(memory, size));
     memory->live_bytes = live + size;
     if (live + size > memory->peak_bytes) {
         memory->peak_bytes = live + size;
@@ -123,6 +129,19 @@ rp_status rp_block_create(rp_memory *memory, size_t size, rp_block **out_block) 
     return status;
 }
 
+rp_status rp_block_create_copy(rp_memory *memory, const char *data, size_t size,
+                               rp_block **out_block) {
+    rp_block *block = NULL;
+    RP_TRY(rp_block_create(memory, size, &block));
+    rp_status status = memory->medium->copy(memory->medium, block->data, data, size);
+    if (status) {
+        rp_block_release(block);
+        return status;
+    }
+    *out_block = block;
+    return RP_OK;
+}
+
 /* The peak counts sizes, and the same blocks may take an eighth more in the pool. */
 static uint64_t pool_bound(const rp_memory *memory) {
     uint64_t peak = memory->peak_bytes + (memory->peak_bytes >> STEP_BITS);
@@ -136,7 +155,7 @@ void rp_block_release(rp_block *block) {
         return;
     }
     rp_memory *memory = block->memory;
-    RP_POISON(block->data, block->size);
+    RP_POISON(block->data, watched(memory, block->size));
     pthread_mutex_lock(&memory->lock);
     memory->live_bytes -= block->size;
     memory->pooled_bytes += block->capacity;

@@ -3,7 +3,7 @@
 #ifndef RP_ENGINE_MEMORY_H
 #define RP_ENGINE_MEMORY_H
 
-#include "base/status.h"
+#include "engine/medium.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -28,6 +28,7 @@ typedef struct rp_block {
 /* Live blocks count with their size, pooled ones with their capacity. Their sum stays within the
  * limit. The statistics may be read without the lock. */
 typedef struct rp_memory {
+    rp_medium *medium;
     uint64_t limit;
     _Atomic uint64_t live_bytes;
     _Atomic uint64_t pooled_bytes;
@@ -40,8 +41,8 @@ typedef struct rp_memory {
     TAILQ_HEAD(, rp_block) pooled;                  /* the oldest first */
 } rp_memory;
 
-/* Takes the least of `limit`, unless that is 0, and the machine's and the container's memory. */
-void rp_memory_initialize(rp_memory *memory, uint64_t limit);
+/* Takes the least of `limit`, unless that is 0, and all that the medium has. */
+void rp_memory_initialize(rp_memory *memory, rp_medium *medium, uint64_t limit);
 /* All blocks have been released. */
 void rp_memory_release(rp_memory *memory);
 
@@ -50,6 +51,8 @@ void rp_memory_trim(rp_memory *memory);
 
 /* The content is undefined, and may be another session's. */
 RP_MUST_USE rp_status rp_block_create(rp_memory *memory, size_t size, rp_block **out_block);
+RP_MUST_USE rp_status rp_block_create_copy(rp_memory *memory, const char *data, size_t size,
+                                           rp_block **out_block);
 void rp_block_release(rp_block *block);
 
 #endif

@@ -142,8 +142,27 @@ static rp_status prepare(rp_session_replay *replay) {
     return settle_sizes(replay);
 }
 
-static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage) {
+/* Whether a fault would do nothing but claim bytes of the outputs, which can be done later. */
+static bool can_wait_for_faults(const rp_session_replay *replay, const rp_damage *damage) {
+    bool can = !damage->by_claim && replay->first_donated == rp_slot_count(replay, RP_SLOT_STATE);
+    for (uint32_t index = 0; index < rp_slot_count(replay, RP_SLOT_OUTPUT); index++) {
+        can &= rp_slot_layout(replay, RP_SLOT_OUTPUT, index)->bytes > 0;
+    }
+    return can;
+}
+
+static void leave_pending(rp_session_replay *replay, rp_ticket *ticket) {
+    rp_pending_run *pending = rp_pending_add(&replay->session->pending, ticket, replay->graph);
+    for (uint32_t index = 0; index < rp_slot_count(replay, RP_SLOT_OUTPUT); index++) {
+        rp_pending_add_output(pending, rp_slot_tensor(replay, RP_SLOT_OUTPUT, index)->allocation,
+                              rp_slot_at(replay, RP_SLOT_OUTPUT, index)->value);
+    }
+}
+
+static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage, bool is_last) {
     rp_session *session = replay->session;
+    const rp_backend_api *api = session->programs->backend->api;
+    rp_pending_make_room(&session->pending);
     RP_TRY(rp_tensors_attach(replay));
     rp_variant *variant = replay->variants.items[0];
     if (!variant->instance) {
@@ -152,6 +171,8 @@ static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage) {
     }
     RP_TRY(reserve_workspace(session, variant->workspace_bytes));
 
+    rp_ticket *ticket = NULL;
+    bool may_defer = api->redeem && is_last && can_wait_for_faults(replay, damage);
     rp_run run = {
         .sizes = &variant->sizes,
         .inputs = replay->addresses[RP_SLOT_INPUT],
@@ -160,15 +181,20 @@ static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage) {
         .scalars = replay->values[RP_SLOT_SCALAR],
         .random = session->random,
         .workspace = session->workspace->data,
+        .out_ticket = may_defer ? &ticket : NULL,
     };
     RP_TRY(rp_damage_watch(damage, &run));
     session->random.counter += replay->ir->draws;
     session->runs++;
-    return session->programs->backend->api->run(variant->instance, &run);
+    RP_TRY(api->run(variant->instance, &run));
+    if (ticket) {
+        leave_pending(replay, ticket);
+    }
+    return RP_OK;
 }
 
 /* A run that claims leave nothing of is skipped, whatever else is amiss. */
-static rp_status run_or_skip(rp_session_replay *replay, rp_damage *damage) {
+static rp_status run_or_skip(rp_session_replay *replay, rp_damage *damage, bool is_last) {
     if (rp_operands_find(replay)) {
         RP_TRY(rp_damage_foresee(damage));
     }
@@ -177,13 +203,14 @@ static rp_status run_or_skip(rp_session_replay *replay, rp_damage *damage) {
         rp_status_free(status);
         return RP_OK;
     }
-    return status ? status : attach_and_run(replay, damage);
+    return status ? status : attach_and_run(replay, damage, is_last);
 }
 
-/* Returns whether every result is good. */
-static bool run_once(rp_session_replay *replay) {
+/* Returns whether every result is good. Of the last run of a request, that need not be known yet.
+ */
+static bool run_once(rp_session_replay *replay, bool is_last) {
     rp_damage damage = {.replay = replay};
-    bool good = rp_damage_settle(&damage, run_or_skip(replay, &damage));
+    bool good = rp_damage_settle(&damage, run_or_skip(replay, &damage, is_last));
     rp_operands_release(replay);
     return good;
 }
@@ -196,7 +223,7 @@ void rp_session_replay_execute(rp_session_replay *replay, const rp_execution *ex
         rp_damage_settle(&(rp_damage){.replay = replay}, status);
     } else {
         uint64_t left = execution->repeat;
-        while (left > 0 && run_once(replay)) {
+        while (left > 0 && run_once(replay, left == 1)) {
             left--;
         }
     }

@@ -208,7 +208,10 @@ static rp_status session_flush(rp_client *client) {
 static rp_status session_sync(rp_client *client) {
     RP_REQUIRE(client);
     rp_session *session = rp_session_enter(client);
-    return rp_session_answer(session, rp_failure_log_report(&session->failures));
+    rp_medium *medium = session->programs->backend->medium;
+    rp_status lost = medium->wait(medium);
+    rp_pending_settle_all(&session->pending);
+    return rp_session_answer(session, lost ? lost : rp_failure_log_report(&session->failures));
 }
 
 static rp_status session_counter(rp_client *client, rp_counter counter, uint64_t *out_value) {
@@ -259,6 +262,7 @@ static void session_close(rp_client *client) {
     if (!session) {
         return;
     }
+    rp_pending_settle_all(&session->pending);
     rp_map_release(&session->replays, release_replay);
     rp_graph_table_release(&session->graphs);
     rp_weak_table_release(&session->weak);
@@ -319,6 +323,7 @@ rp_status rp_session_create(rp_engine *engine, rp_memory *memory, rp_program_tab
     *session = (rp_session){.client = {&session_api},
                             .engine = engine,
                             .programs = programs,
+                            .pending = {.backend = programs->backend, .log = &session->failures},
                             .tensors.heap.memory = memory};
     pthread_mutex_init(&session->lock, NULL);
     rp_failure_log_initialize(&session->failures);

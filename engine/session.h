@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "engine/graph_table.h"
+#include "engine/pending.h"
 #include "engine/program_table.h"
 #include "engine/weak_table.h"
 
@@ -15,6 +16,7 @@ typedef struct rp_session {
 
     pthread_mutex_t lock; /* held for the whole of a call; guards all that follows */
     rp_failure_log failures;
+    rp_pending_runs pending;
     rp_tensor_table tensors;
     rp_weak_table weak;
     rp_graph_table graphs;

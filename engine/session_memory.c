@@ -5,8 +5,6 @@
 #include "engine/session.h"
 #include "engine/transfer.h"
 
-#include <string.h>
-
 /* Ends a request that was to give `id` new content. An error claims it. `layout` may be NULL. */
 static rp_status conclude_write(rp_session *session, rp_tensor_id id, const rp_layout *layout,
                                 rp_status status) {
@@ -24,6 +22,10 @@ static rp_status measure(rp_dtype dtype, rp_shape shape, rp_layout *out_layout) 
     return rp_array_measure(dtype, shape, &out_layout->bytes);
 }
 
+static rp_medium *medium_of(const rp_session *session) {
+    return session->programs->backend->medium;
+}
+
 /* Tensors */
 
 rp_status rp_session_upload(rp_client *client, rp_tensor_id id, const rp_array *array) {
@@ -38,7 +40,8 @@ rp_status rp_session_upload(rp_client *client, rp_tensor_id id, const rp_array *
     rp_stored_tensor *tensor = NULL;
     status = status ? status : rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
     if (!status && layout.bytes > 0) {
-        memcpy(rp_stored_tensor_data(tensor), array->data, layout.bytes);
+        rp_medium *medium = medium_of(session);
+        status = medium->write(medium, rp_stored_tensor_data(tensor), array->data, layout.bytes);
     }
     return conclude_write(session, id, &layout, status);
 }
@@ -47,11 +50,20 @@ void rp_engine_refuse_upload(rp_client *session, rp_tensor_id id, rp_status caus
     conclude_write(rp_session_enter(session), id, NULL, cause);
 }
 
-static void repeat_element(char *data, const rp_layout *layout, uint64_t element) {
-    rp_bits_store(layout->dtype, data, 0, element);
-    for (size_t done = rp_dtype_size(layout->dtype); done < layout->bytes; done *= 2) {
-        memcpy(data + done, data, done < layout->bytes - done ? done : layout->bytes - done);
+static rp_status repeat_element(rp_medium *medium, char *data, const rp_layout *layout,
+                                uint64_t element) {
+    if (element == 0) {
+        return medium->clear(medium, data, layout->bytes);
     }
+    uint64_t first = 0;
+    size_t done = rp_dtype_size(layout->dtype);
+    rp_bits_store(layout->dtype, &first, 0, element);
+    RP_TRY(medium->write(medium, data, &first, done));
+    for (; done < layout->bytes; done *= 2) {
+        size_t left = layout->bytes - done;
+        RP_TRY(medium->copy(medium, data + done, data, done < left ? done : left));
+    }
+    return RP_OK;
 }
 
 rp_status rp_session_fill(rp_client *client, rp_tensor_id id, rp_dtype dtype, const rp_shape *shape,
@@ -64,7 +76,8 @@ rp_status rp_session_fill(rp_client *client, rp_tensor_id id, rp_dtype dtype, co
     rp_stored_tensor *tensor = NULL;
     status = status ? status : rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
     if (!status && layout.bytes > 0) {
-        repeat_element(rp_stored_tensor_data(tensor), &layout, element);
+        status =
+            repeat_element(medium_of(session), rp_stored_tensor_data(tensor), &layout, element);
     }
     return conclude_write(session, id, &layout, status);
 }
@@ -272,6 +285,12 @@ rp_status rp_session_finish_read(rp_client *client, rp_pending_read *read, rp_ar
 
 /* Host memory */
 
+static rp_status require_host_memory(const rp_client *client) {
+    return medium_of((const rp_session *)client)->is_host
+               ? RP_OK
+               : rp_fail(RP_UNSUPPORTED, "this device cannot share the host's memory");
+}
+
 static rp_status put_loan(rp_tensor_table *tensors, rp_tensor_id id, const rp_host_memory *memory,
                           const rp_layout *layout) {
     rp_allocation *allocation = rp_allocation_borrow(&tensors->heap, memory, layout->bytes);
@@ -290,6 +309,7 @@ rp_status rp_session_borrow(rp_client *client, rp_tensor_id id, const rp_host_me
     RP_REQUIRE(client);
     RP_REQUIRE(memory);
     RP_REQUIRE(memory->array.data);
+    RP_TRY(require_host_memory(client));
     rp_layout layout;
     RP_TRY(measure(memory->array.dtype, memory->array.shape, &layout));
     if ((uintptr_t)memory->array.data % rp_dtype_size(layout.dtype) != 0) {
@@ -303,6 +323,7 @@ rp_status rp_session_borrow(rp_client *client, rp_tensor_id id, const rp_host_me
 rp_status rp_session_expose(rp_client *client, rp_tensor_id id, rp_array *out_array) {
     RP_REQUIRE(client);
     RP_REQUIRE(out_array);
+    RP_TRY(require_host_memory(client));
     rp_session *session = rp_session_enter(client);
     rp_status status = rp_tensors_require_content(&session->tensors, &id, 1);
     if (!status) {

@@ -2,7 +2,7 @@
 #ifndef RP_ENGINE_SPARES_H
 #define RP_ENGINE_SPARES_H
 
-#include "engine/pages.h"
+#include "engine/poison.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,6 @@
 #include "base/dtype.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* Takes over a reference to one of the two, or to neither. */
 static void set_content(rp_stored_tensor *tensor, rp_allocation *allocation, rp_claim *claim) {
@@ -81,6 +80,7 @@ rp_status rp_tensor_table_renew(rp_tensor_table *table, rp_tensor_id id, const r
     RP_TRY(find_or_add(table, id, &tensor));
     if (can_reuse(tensor->allocation, layout->bytes)) {
         rp_allocation_cut_anchor(tensor->allocation);
+        rp_allocation_drop_doubt(tensor->allocation);
         rp_gaps_clear(&tensor->allocation->gaps);
     } else {
         set_content(tensor, NULL, NULL);
@@ -106,7 +106,12 @@ rp_status rp_tensor_table_unshare(rp_tensor_table *table, rp_stored_tensor *tens
     }
     rp_allocation *copy = NULL;
     RP_TRY(rp_allocation_create(&table->heap, tensor->layout.bytes, &copy));
-    memcpy(copy->data, rp_stored_tensor_data(tensor), copy->size);
+    rp_medium *medium = rp_allocation_medium(copy);
+    rp_status status = medium->copy(medium, copy->data, rp_stored_tensor_data(tensor), copy->size);
+    if (status) {
+        rp_allocation_release(copy);
+        return status;
+    }
     set_content(tensor, copy, NULL);
     return RP_OK;
 }

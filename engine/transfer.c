@@ -1,7 +1,8 @@
 #include "engine/transfer.h"
 
+#include "engine/pending.h"
+
 #include <inttypes.h>
-#include <string.h>
 
 static rp_region whole_of(const rp_stored_tensor *tensor) {
     return (rp_region){.offset = tensor->offset, .size = tensor->layout.bytes};
@@ -29,6 +30,7 @@ rp_claim *rp_tensor_find_claim(const rp_stored_tensor *tensor, rp_failure_log *l
     if (tensor->claim) {
         return rp_claim_retain(tensor->claim);
     }
+    rp_pending_settle(tensor->allocation);
     const rp_gaps *gaps = &tensor->allocation->gaps;
     const rp_span span = {tensor->offset, tensor->offset + tensor->layout.bytes};
     const rp_gap *first = rp_gaps_first(gaps, span);
@@ -80,6 +82,7 @@ rp_status rp_tensors_require_content(const rp_tensor_table *table, const rp_tens
     obstacles found = {0};
     for (size_t index = 0; index < count; index++) {
         const rp_stored_tensor *tensor = rp_tensor_table_find(table, ids[index]);
+        rp_pending_settle(tensor->allocation);
         if (tensor->claim) {
             rp_report_add(&found.claims, tensor->claim);
         } else if (tensor->allocation->gaps.count > 0) {
@@ -90,20 +93,29 @@ rp_status rp_tensors_require_content(const rp_tensor_table *table, const rp_tens
     return describe_obstacles(&found);
 }
 
+/* After an error there is no array. */
+static rp_status read_whole(const rp_stored_tensor *tensor, rp_array *out_array) {
+    rp_medium *medium = rp_allocation_medium(tensor->allocation);
+    RP_TRY(rp_array_create(tensor->layout.dtype, tensor->layout.shape, out_array));
+    rp_status status =
+        medium->read(medium, out_array->data, rp_stored_tensor_data(tensor), tensor->layout.bytes);
+    if (status) {
+        rp_array_release(out_array);
+    }
+    return status;
+}
+
 rp_status rp_tensors_read(const rp_tensor_table *table, const rp_tensor_id *ids, size_t count,
                           rp_array *out_arrays) {
     RP_TRY(rp_tensors_require_content(table, ids, count));
     for (size_t index = 0; index < count; index++) {
-        const rp_stored_tensor *tensor = rp_tensor_table_find(table, ids[index]);
-        rp_status status =
-            rp_array_create(tensor->layout.dtype, tensor->layout.shape, &out_arrays[index]);
+        rp_status status = read_whole(rp_tensor_table_find(table, ids[index]), &out_arrays[index]);
         if (status) {
             while (index > 0) {
                 rp_array_release(&out_arrays[--index]);
             }
             return status;
         }
-        memcpy(out_arrays[index].data, rp_stored_tensor_data(tensor), tensor->layout.bytes);
     }
     return RP_OK;
 }
@@ -115,13 +127,16 @@ rp_status rp_tensor_read_region(const rp_stored_tensor *tensor, const rp_region 
     }
     rp_region located;
     RP_TRY(locate(tensor, region, &located));
+    rp_pending_settle(tensor->allocation);
     obstacles found = {0};
     find_obstacles(tensor, &located, &found);
     RP_TRY(describe_obstacles(&found));
+    rp_medium *medium = rp_allocation_medium(tensor->allocation);
     char *next = out_data;
     rp_region_walk walk = rp_region_start(&located);
     for (rp_span piece; rp_region_next(&walk, &piece); next += piece.end - piece.begin) {
-        memcpy(next, tensor->allocation->data + piece.begin, piece.end - piece.begin);
+        RP_TRY(medium->read(medium, next, tensor->allocation->data + piece.begin,
+                            piece.end - piece.begin));
     }
     return RP_OK;
 }
@@ -130,6 +145,7 @@ rp_status rp_tensor_read_region(const rp_stored_tensor *tensor, const rp_region 
 
 void rp_tensor_fail_write(rp_stored_tensor *tensor, const rp_region *region, rp_status error,
                           rp_failure_log *log) {
+    rp_pending_settle(tensor->allocation);
     rp_claim *claim = rp_claim_create(log, error);
     if (tensor->allocation) {
         rp_region located = whole_of(tensor);
@@ -139,23 +155,45 @@ void rp_tensor_fail_write(rp_stored_tensor *tensor, const rp_region *region, rp_
     rp_claim_release(claim);
 }
 
-void rp_tensor_write_region(rp_stored_tensor *tensor, const rp_region *region, const void *data,
-                            rp_failure_log *log) {
+/* `data` is dense, and lies on the host or else beside the tensor. */
+static rp_status write_pieces(rp_stored_tensor *tensor, const rp_region *region, const char *data,
+                              bool from_host) {
+    rp_allocation *allocation = tensor->allocation;
+    rp_medium *medium = rp_allocation_medium(allocation);
+    rp_region located;
+    RP_TRY(locate(tensor, region, &located));
+    rp_pending_settle(allocation);
+    RP_TRY(rp_allocation_open(allocation, &located));
+    rp_region_walk walk = rp_region_start(&located);
+    for (rp_span piece; rp_region_next(&walk, &piece); data += piece.end - piece.begin) {
+        char *to = allocation->data + piece.begin;
+        RP_TRY(from_host ? medium->write(medium, to, data, piece.end - piece.begin)
+                         : medium->copy(medium, to, data, piece.end - piece.begin));
+    }
+    return RP_OK;
+}
+
+static void write_or_fail(rp_stored_tensor *tensor, const rp_region *region, const char *data,
+                          bool from_host, rp_failure_log *log) {
     /* There are no bytes to write to, and only the root can tell that the write was lost. */
     if (tensor->claim) {
         rp_claim_reopen(tensor->claim);
         return;
     }
-    rp_region located;
-    rp_status status = locate(tensor, region, &located);
-    status = status ? status : rp_allocation_write(tensor->allocation, &located, data);
+    rp_status status = write_pieces(tensor, region, data, from_host);
     if (status) {
         rp_tensor_fail_write(tensor, region, status, log);
     }
 }
 
+void rp_tensor_write_region(rp_stored_tensor *tensor, const rp_region *region, const void *data,
+                            rp_failure_log *log) {
+    write_or_fail(tensor, region, data, true, log);
+}
+
 /* Consumes `claim`. */
 static void skip_copy(rp_stored_tensor *tensor, rp_claim *claim) {
+    rp_pending_settle(tensor->allocation);
     if (tensor->allocation) {
         const rp_region whole = whole_of(tensor);
         rp_claim *heir = rp_claim_pass_on(claim, "a copy of %zu bytes", tensor->layout.bytes);
@@ -176,7 +214,7 @@ void rp_tensor_copy_bytes(rp_stored_tensor *tensor, const rp_stored_tensor *sour
                                   size, tensor->layout.bytes);
         rp_tensor_fail_write(tensor, NULL, error, log);
     } else {
-        rp_tensor_write_region(tensor, &(rp_region){.size = size}, rp_stored_tensor_data(source),
-                               log);
+        write_or_fail(tensor, &(rp_region){.size = size}, rp_stored_tensor_data(source), false,
+                      log);
     }
 }

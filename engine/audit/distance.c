@@ -61,7 +61,7 @@ static rp_status measure(void *context) {
 
 rp_status rp_audit_distance(const rp_step *step, rp_audit *audit) {
     survey s = {.step = step, .audit = audit};
-    RP_TRY(rp_reference_open(&(rp_device_options){0}, NULL, &s.reference));
+    RP_TRY(rp_reference_open(0, &(rp_device_options){0}, NULL, &s.reference));
     rp_status status = rp_arena_guard(&s.arena, measure, &s);
     s.reference->api->release_instance(s.instance);
     s.reference->api->release_program(s.program);

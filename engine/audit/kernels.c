@@ -48,7 +48,7 @@ static const rp_placement *placement_of(const auditor *a, rp_value value) {
 static rp_array content_of(const auditor *a, rp_value value) {
     const rp_type *type = rp_ir_type(a->compiled.fusion.ir, value);
     return (rp_array){type->dtype, rp_sizes_shape(&a->sizes, type),
-                      a->instance->addresses[placement_of(a, value)->buffer]};
+                      a->instance->frame.addresses[placement_of(a, value)->buffer]};
 }
 
 static uint64_t digest_of(const auditor *a, rp_value value) {
@@ -203,13 +203,13 @@ static rp_status require_same_plan(const rp_plan *loaded, const rp_plan *compile
 static rp_status audit_program(void *context) {
     auditor *a = context;
     RP_TRY(rp_compile(&a->request, &a->arena, &a->compiled));
-    RP_TRY(require_same_plan(&a->instance->program->plan, &a->compiled.plan));
+    RP_TRY(require_same_plan(a->instance->frame.plan, &a->compiled.plan));
     const rp_ir *ir = a->compiled.fusion.ir;
     a->records = RP_NEW(&a->arena, record, ir->nodes.count);
     a->predictions = RP_NEW(&a->arena, rp_prediction, ir->nodes.count);
 
     rp_cpu_step_bind(a->instance, a->run);
-    a->sizes = (rp_sizes){a->run->sizes->dims, a->run->sizes->starts, a->instance->values};
+    a->sizes = (rp_sizes){a->run->sizes->dims, a->run->sizes->starts, a->instance->frame.values};
     for (rp_value value = 0; value < ir->nodes.count; value++) {
         if (rp_ir_node(ir, value)->slot != RP_NONE) {
             remember(a, value);
@@ -229,8 +229,8 @@ rp_status rp_audit_kernels(rp_instance *instance, const rp_graph *graph, const i
                  .audit = audit,
                  .request = {.graph = graph,
                              .dims = dims,
-                             .target = program->cpu->target,
-                             .compiler_hash = program->cpu->compiler_hash}};
+                             .target = program->cpu->supplier.target,
+                             .compiler_hash = program->cpu->supplier.compiler_hash}};
     audit->saw_kernels = true;
     rp_status status = rp_arena_guard(&a.arena, audit_program, &a);
     forget_needed(&a);

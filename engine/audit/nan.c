@@ -139,8 +139,8 @@ static rp_status trace_node(tracer *t, rp_value value, const rp_value *last_use)
     rp_outcome *outcome = &t->values[value];
     RP_TRY(rp_reference_evaluate(t->ir, t->run, value, operands, outcome));
     if (outcome->faulted) {
-        return rp_fault_describe(t->ir, t->run->sizes,
-                                 (rp_fault){.node = value, .index = outcome->bad_index});
+        return rp_fault_describe(t->ir,
+                                 rp_fault_at(t->ir, t->run->sizes, value, outcome->bad_index));
     }
     condition given = inherit(t, value);
     for (int k = 0; k < RP_MAX_RESULTS && outcome->results[k].data; k++) {

@@ -60,8 +60,9 @@ static rp_status judge(void *context) {
         rp_audit_append(f->audit, "the step fails on the device alone: %s",
                         rp_status_message(failure));
     } else if (f->sure_fault != RP_NONE) {
-        rp_fault fault = {.node = f->sure_fault, .index = f->predictions[f->sure_fault].bad_index};
-        rp_status missed = rp_fault_describe(f->ir, f->step->before.sizes, fault);
+        rp_fault fault = rp_fault_at(f->ir, f->step->before.sizes, f->sure_fault,
+                                     f->predictions[f->sure_fault].bad_index);
+        rp_status missed = rp_fault_describe(f->ir, fault);
         f->audit->verdict = RP_VERDICT_WRONG_FAULT;
         rp_audit_note_op(f->audit, f->ir, fault.node);
         rp_audit_append(f->audit, "the step fails on the reference alone: %s",

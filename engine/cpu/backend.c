@@ -1,6 +1,6 @@
 /* The CPU device. */
 #include "engine/cpu/instance.h"
-#include "engine/cpu/threads.h"
+#include "engine/threads.h"
 #include "reprise/explain.h"
 
 #include <stdlib.h>
@@ -12,7 +12,8 @@ static void close_backend(rp_backend *backend) {
 
 /* f16 and bf16 are computed in f32, and no target multiplies and adds integers in one step. */
 static unsigned dtype_support(const rp_backend *backend, rp_dtype dtype) {
-    bool fused = ((const rp_cpu *)backend)->target->has_fma && (dtype == RP_F32 || dtype == RP_F64);
+    bool fused =
+        ((const rp_cpu *)backend)->supplier.target->has_fma && (dtype == RP_F32 || dtype == RP_F64);
     return RP_SUPPORTS_STORAGE | RP_SUPPORTS_ARITHMETIC | (fused ? RP_SUPPORTS_ACCELERATED : 0);
 }
 
@@ -26,14 +27,17 @@ static const rp_backend_api api = {
     .dtype_support = dtype_support,
 };
 
-rp_status rp_cpu_open(const rp_device_options *options, rp_cache *cache, rp_backend **out_backend) {
-    rp_cpu cpu = {.base.api = &api, .compiler_hash = rp_compiler_hash, .cache = cache};
-    RP_TRY(rp_target_find(options->target, &cpu.target));
-    if (!rp_target_runs_here(cpu.target->name)) {
-        return rp_fail(RP_UNSUPPORTED, "this CPU cannot run code for the target %s",
-                       cpu.target->name);
+rp_status rp_cpu_open(int index, const rp_device_options *options, rp_cache *cache,
+                      rp_backend **out_backend) {
+    (void)index;
+    rp_cpu cpu = {.base = {&api, rp_host_medium()}};
+    const rp_target *target = NULL;
+    RP_TRY(rp_target_find(options->target, &target));
+    if (!rp_target_runs_here(target->name)) {
+        return rp_fail(RP_UNSUPPORTED, "this CPU cannot run code for the target %s", target->name);
     }
     RP_TRY(rp_choose_thread_count(options->threads, &cpu.threads));
+    cpu.supplier = (rp_supplier){target, rp_compiler_hash, cache, cpu.threads};
     RP_TRY(rp_pool_create(cpu.threads, &cpu.pool));
     rp_cpu *opened = malloc(sizeof *opened);
     if (!opened) {

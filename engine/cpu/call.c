@@ -7,22 +7,18 @@
 #include <string.h>
 
 bool rp_cpu_call(const rp_instance *instance, const rp_run *run, const rp_call_step *call) {
-    const rp_ir *ir = instance->program->graph->ir;
-    const rp_node *node = rp_ir_node(ir, call->source);
-    rp_array *arrays = instance->arrays;
-    rp_custom_describe(ir, run->sizes, node, arrays);
-    for (uint32_t i = 0; i < node->operand_count; i++) {
-        arrays[i].data = instance->addresses[call->buffers.items[i]];
-        if (i >= rp_node_input_count(node)) {
-            size_t count = (size_t)rp_array_count(&arrays[i]);
-            memset(arrays[i].data, 0, count * rp_dtype_size(arrays[i].dtype));
-        }
+    const rp_frame *frame = &instance->frame;
+    const rp_node *node = rp_ir_node(frame->ir, call->source);
+    rp_array *arrays = rp_frame_operands(frame, run, call);
+    for (uint32_t i = rp_node_input_count(node); i < node->operand_count; i++) {
+        size_t count = (size_t)rp_array_count(&arrays[i]);
+        memset(arrays[i].data, 0, count * rp_dtype_size(arrays[i].dtype));
     }
-    bool skipped = *instance->addresses[call->skip] != 0;
+    bool skipped = *frame->addresses[call->skip] != 0;
     rp_status error = skipped ? RP_OK : rp_custom_run(node, "cpu", arrays);
     /* The kernels that follow must not inherit a mode that the handler has set. */
     rp_float_mode_reset();
-    *instance->addresses[call->failed] = (char)(skipped || error);
+    *frame->addresses[call->failed] = (char)(skipped || error);
     if (error) {
         run->report(run->context, (rp_fault){.node = call->source, .error = error});
     }

@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     SHARED_STAGE_CYCLES = 12000, /* below this, telling other threads costs more than they save */
@@ -28,7 +27,7 @@ typedef struct dealer {
 } dealer;
 
 static int64_t value_of(const dealer *d, rp_extent extent) {
-    return rp_extent_value(d->instance->values, extent);
+    return rp_frame_value(&d->instance->frame, extent);
 }
 
 static double cycles_of(const dealer *d, const rp_launch *launch) {
@@ -80,7 +79,7 @@ static rp_stage gather_hands(dealer *d, int threads) {
 }
 
 static void deal_stages(dealer *d) {
-    const rp_plan *plan = &d->instance->program->plan;
+    const rp_plan *plan = d->instance->frame.plan;
     const rp_launch *launch = plan->launches.items;
     const uint64_t *words = d->instance->words;
     for (uint32_t stage = 0; stage < plan->stage_count; stage++) {
@@ -92,59 +91,34 @@ static void deal_stages(dealer *d) {
         int threads = cycles < SHARED_STAGE_CYCLES ? 1 : d->threads;
         for (; launch < end; launch++) {
             deal_launch(d, launch, words, threads);
-            words += launch->arguments.count + launch->parameters.count;
+            words += rp_launch_word_count(launch);
         }
         d->instance->stages[stage] = gather_hands(d, threads);
     }
-}
-
-static rp_status too_large(void) {
-    return rp_fail(RP_OUT_OF_MEMORY,
-                   "at these dims, the graph's intermediate values are too large for any machine");
 }
 
 static rp_status instantiate(void *context) {
     dealer *d = context;
     rp_instance *instance = d->instance;
     rp_arena *arena = &instance->arena;
-    const rp_plan *plan = &instance->program->plan;
-    instance->starts =
-        rp_arena_copy(arena, d->sizes->starts,
-                      instance->program->graph->ir->slots[RP_SLOT_RANGE].count, sizeof(int64_t));
-    instance->values = RP_NEW(arena, int64_t, plan->expressions.count);
-    rp_expressions_evaluate(plan->expressions.items, plan->expressions.count, d->sizes->dims,
-                            instance->starts, instance->values);
-    for (uint32_t i = 0; i < plan->buffers.count; i++) {
-        if (value_of(d, plan->buffers.items[i].bytes) < 0) {
-            return too_large();
-        }
-    }
+    const rp_plan *plan = &instance->program->executable.plan;
+    RP_TRY(rp_frame_create(&instance->program->executable, d->sizes, arena, &instance->frame));
     size_t word_count = 0;
     for (const rp_launch *launch = plan->launches.items;
          launch < plan->launches.items + plan->launches.count; launch++) {
-        if (value_of(d, launch->tasks) < 0 || value_of(d, launch->scratch_bytes) < 0) {
-            return too_large();
-        }
-        word_count += launch->arguments.count + launch->parameters.count;
+        word_count += rp_launch_word_count(launch);
         instance->scratch_bytes = rp_max_i64(instance->scratch_bytes,
                                              rp_round_up(value_of(d, launch->scratch_bytes), PAGE));
     }
-    int64_t most_arrays = 0;
-    for (uint32_t i = 0; i < plan->calls.count; i++) {
-        most_arrays = rp_max_i64(most_arrays, plan->calls.items[i].buffers.count);
-    }
-    instance->arrays = RP_NEW(arena, rp_array, (size_t)most_arrays);
     instance->words = RP_NEW(arena, uint64_t, word_count);
-    instance->addresses = RP_NEW(arena, char *, plan->buffers.count);
-    instance->offsets = RP_NEW(arena, int64_t, plan->buffers.count);
     instance->stages = RP_NEW(arena, rp_stage, plan->stage_count);
     d->hands = RP_NEW(arena, hand, (size_t)d->threads);
     d->cycles = RP_NEW(arena, double, (size_t)d->threads);
     deal_stages(d);
-    int64_t buffers = rp_plan_lay_out(plan, instance->values, arena, instance->offsets);
-    bool fits = rp_checked_mul(instance->scratch_bytes, instance->threads, &d->workspace_bytes) &&
-                rp_checked_add(d->workspace_bytes, buffers, &d->workspace_bytes);
-    return fits ? RP_OK : too_large();
+    bool fits =
+        rp_checked_mul(instance->scratch_bytes, instance->threads, &d->workspace_bytes) &&
+        rp_checked_add(d->workspace_bytes, instance->frame.buffer_bytes, &d->workspace_bytes);
+    return fits ? RP_OK : rp_frame_too_large();
 }
 
 rp_status rp_cpu_instantiate(rp_program *program, const rp_sizes *sizes, rp_instance **out_instance,

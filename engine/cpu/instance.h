@@ -3,6 +3,7 @@
 #define RP_ENGINE_CPU_INSTANCE_H
 
 #include "engine/cpu/program.h"
+#include "engine/frame.h"
 
 /* Some tasks of one launch. */
 typedef struct rp_item {
@@ -22,14 +23,10 @@ typedef struct rp_stage {
 struct rp_instance {
     const rp_program *program;
     rp_arena arena;
-    int64_t *starts;  /* the ranges' */
-    int64_t *values;  /* of the plan's expressions, at those starts */
-    int64_t *offsets; /* by buffer, in the workspace */
-    char **addresses; /* by buffer, as they are in the words */
-    uint64_t *words;  /* those of each launch in turn */
+    rp_frame frame;
+    uint64_t *words; /* those of each launch in turn */
     RP_VECTOR(rp_item) items;
     rp_stage *stages;
-    rp_array *arrays;      /* enough for the operands of any of the plan's calls */
     int threads;           /* 1 if no stage is shared */
     int64_t scratch_bytes; /* of one thread */
     uint64_t random[2];
@@ -42,7 +39,7 @@ void rp_cpu_release_instance(rp_instance *instance);
 RP_MUST_USE rp_status rp_cpu_run(rp_instance *instance, const rp_run *run);
 
 /* A run in steps, on the calling thread: bind, then each launch of the plan in order. Between the
- * steps, `addresses` and `values` tell where every buffer is and how large. At the commit point the
+ * steps, the frame tells where every buffer is and how large. At the commit point the
  * caller asks whether the checks hold, which reports those that do not. */
 void rp_cpu_step_bind(rp_instance *instance, const rp_run *run);
 void rp_cpu_step_launch(rp_instance *instance, const rp_run *run, uint32_t number);

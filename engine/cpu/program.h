@@ -1,27 +1,21 @@
-/* A plan with its kernels loaded: from the cache where that has them, and else from the compiler.
- */
+/* The CPU device, and a plan whose kernels it has mapped. */
 #ifndef RP_ENGINE_CPU_PROGRAM_H
 #define RP_ENGINE_CPU_PROGRAM_H
 
-#include "compiler/compile.h"
-#include "engine/backend.h"
 #include "engine/cpu/loader.h"
 #include "engine/cpu/pool.h"
+#include "engine/executable.h"
 
 typedef struct rp_cpu {
     rp_backend base;
-    const rp_target *target;
-    const char *compiler_hash;
-    rp_cache *cache;
+    rp_supplier supplier;
     int threads;
     rp_pool *pool;
 } rp_cpu;
 
 struct rp_program {
+    rp_executable executable;
     const rp_cpu *cpu;
-    rp_graph *graph;
-    rp_arena arena;
-    rp_plan plan;
     rp_image image;
     rp_kernel_function **functions; /* for each of the plan's kernels */
 };

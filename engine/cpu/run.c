@@ -5,9 +5,6 @@
 #include "engine/cpu/call.h"
 #include "engine/cpu/machine.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 typedef struct runner {
     rp_instance *instance;
     const rp_plan *plan;
@@ -27,62 +24,22 @@ static void *scratch_of(const runner *r, int thread) {
     return (char *)r->run->workspace + thread * r->instance->scratch_bytes;
 }
 
-static char *address_of(const runner *r, uint32_t number) {
-    const rp_plan_buffer *buffer = &r->plan->buffers.items[number];
-    switch (buffer->place) {
-    case RP_PLACE_INPUT:
-        return r->run->inputs[buffer->slot];
-    case RP_PLACE_STATE:
-        return r->run->state[buffer->slot];
-    case RP_PLACE_OUTPUT:
-        return r->run->outputs[buffer->slot];
-    case RP_PLACE_SCALAR:
-        return (char *)&r->run->scalars[buffer->slot];
-    case RP_PLACE_RANDOM:
-        return (char *)r->instance->random;
-    default:
-        return (char *)scratch_of(r, r->instance->threads) + r->instance->offsets[number];
-    }
-}
-
-/* A word that stays the same stays in the other cores' caches. */
-static void set_word(uint64_t *word, uint64_t value) {
-    if (*word != value) {
-        *word = value;
-    }
-}
-
 static void fill_words(const runner *r) {
-    const rp_instance *instance = r->instance;
-    uint64_t *word = instance->words;
+    uint64_t *words = r->instance->words;
     for (uint32_t i = 0; i < r->plan->launches.count; i++) {
-        const rp_launch *launch = &r->plan->launches.items[i];
-        for (uint32_t j = 0; j < launch->arguments.count; j++) {
-            rp_argument argument = launch->arguments.items[j];
-            set_word(word++, (uintptr_t)instance->addresses[argument.buffer] +
-                                 (uint64_t)rp_extent_value(instance->values, argument.byte_offset));
-        }
-        for (uint32_t j = 0; j < launch->parameters.count; j++) {
-            set_word(word++,
-                     (uint64_t)rp_extent_value(instance->values, launch->parameters.items[j]));
-        }
+        rp_frame_fill_words(&r->instance->frame, &r->plan->launches.items[i], words);
+        words += rp_launch_word_count(&r->plan->launches.items[i]);
     }
 }
 
 static void bind(const runner *r) {
     rp_instance *instance = r->instance;
-    const rp_sizes *sizes = r->run->sizes;
-    size_t start_bytes = instance->program->graph->ir->slots[RP_SLOT_RANGE].count * sizeof(int64_t);
-    if (start_bytes > 0 && memcmp(instance->starts, sizes->starts, start_bytes) != 0) {
-        memcpy(instance->starts, sizes->starts, start_bytes);
-        rp_expressions_evaluate(r->plan->expressions.items, r->plan->expressions.count, sizes->dims,
-                                sizes->starts, instance->values);
-    }
     instance->random[0] = r->run->random.seed;
     instance->random[1] = r->run->random.counter;
-    for (uint32_t i = 0; i < r->plan->buffers.count; i++) {
-        instance->addresses[i] = address_of(r, i);
-    }
+    rp_frame_bind(&instance->frame, r->run,
+                  (rp_frame_places){.scalars = (char *)r->run->scalars,
+                                    .random = (char *)instance->random,
+                                    .intermediates = scratch_of(r, instance->threads)});
     fill_words(r);
     for (int thread = 0; thread < instance->threads && instance->items.count > 0; thread++) {
         *(scratch_header *)scratch_of(r, thread) = (scratch_header){0};
@@ -127,58 +84,30 @@ static bool run_up_to_commit(runner *r) {
 }
 
 static bool checks_hold(const runner *r) {
+    const rp_frame *frame = &r->instance->frame;
     bool hold = true;
     for (uint32_t i = 0; i < r->plan->checks.count; i++) {
         rp_check check = r->plan->checks.items[i];
-        uint64_t witness = *(const uint64_t *)r->instance->addresses[check.buffer];
-        if (witness >= (uint64_t)rp_extent_value(r->instance->values, check.limit)) {
-            r->run->report(r->run->context,
-                           (rp_fault){.node = check.source, .index = (int64_t)witness});
+        rp_fault fault =
+            rp_frame_fault(frame, check, *(const uint64_t *)frame->addresses[check.buffer]);
+        if (rp_check_has_failed(fault)) {
+            r->run->report(r->run->context, fault);
             hold = false;
         }
     }
     return hold;
 }
 
-static bool is_used_after_commit(const runner *r, uint32_t number, rp_place place) {
-    const rp_plan_buffer *buffer = &r->plan->buffers.items[number];
-    return buffer->place == place && buffer->last_stage >= r->plan->commit;
-}
-
-/* After a fault, the outputs that come after the commit point are computed on copies of the state.
- */
-static rp_status finish_on_copies(runner *r) {
-    rp_instance *instance = r->instance;
-    bool outputs_remain = false;
-    for (uint32_t i = 0; i < r->plan->buffers.count; i++) {
-        outputs_remain |= is_used_after_commit(r, i, RP_PLACE_OUTPUT);
-    }
-    if (!outputs_remain) {
-        return RP_OK;
-    }
-    bool copied = true;
-    for (uint32_t i = 0; i < r->plan->buffers.count; i++) {
-        if (is_used_after_commit(r, i, RP_PLACE_STATE)) {
-            size_t size =
-                (size_t)rp_extent_value(instance->values, r->plan->buffers.items[i].bytes);
-            char *copy = malloc(size + 1);
-            instance->addresses[i] = copy ? memcpy(copy, instance->addresses[i], size) : NULL;
-            copied &= copy != NULL;
-        }
-    }
-    if (copied) {
-        fill_words(r);
-        run_stages(r, r->plan->commit, r->plan->stage_count);
-    }
-    for (uint32_t i = 0; i < r->plan->buffers.count; i++) {
-        free(is_used_after_commit(r, i, RP_PLACE_STATE) ? instance->addresses[i] : NULL);
-    }
-    return copied ? RP_OK : rp_out_of_memory();
+static rp_status finish_elsewhere(void *context) {
+    runner *r = context;
+    fill_words(r);
+    run_stages(r, r->plan->commit, r->plan->stage_count);
+    return RP_OK;
 }
 
 rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     rp_pool *pool = instance->program->cpu->pool;
-    runner r = {instance, &instance->program->plan, run,
+    runner r = {instance, instance->frame.plan, run,
                 instance->threads > 1 && rp_pool_try_borrow(pool) ? pool : NULL};
     rp_float_mode mode = rp_float_mode_reset();
     rp_status status = RP_OK;
@@ -187,7 +116,8 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     if ((checks_hold(&r) && called) || rp_run_commits_anyway(run)) {
         run_stages(&r, r.plan->commit, r.plan->stage_count);
     } else {
-        status = finish_on_copies(&r);
+        status =
+            rp_frame_finish_on_copies(&instance->frame, rp_host_medium(), finish_elsewhere, &r);
     }
     rp_float_mode_restore(mode);
     if (r.pool) {
@@ -197,7 +127,7 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
 }
 
 static runner lone_runner(rp_instance *instance, const rp_run *run) {
-    return (runner){instance, &instance->program->plan, run, NULL};
+    return (runner){instance, instance->frame.plan, run, NULL};
 }
 
 void rp_cpu_step_bind(rp_instance *instance, const rp_run *run) {
@@ -210,7 +140,7 @@ void rp_cpu_step_launch(rp_instance *instance, const rp_run *run, uint32_t numbe
     const rp_launch *launches = r.plan->launches.items;
     const uint64_t *words = instance->words;
     for (uint32_t i = 0; i < number; i++) {
-        words += launches[i].arguments.count + launches[i].parameters.count;
+        words += rp_launch_word_count(&launches[i]);
     }
     const rp_stage *stage = &instance->stages[launches[number].stage];
     rp_float_mode mode = rp_float_mode_reset();

@@ -1,6 +1,7 @@
 /* The reference device: evaluates a graph's nodes in order, each into memory of its own. Nothing
  * that the caller can see is written before the last node has succeeded. */
 #include "engine/custom.h"
+#include "engine/fault.h"
 #include "engine/reference/ops.h"
 #include "graph/custom.h"
 #include "graph/print.h"
@@ -133,7 +134,9 @@ static void commit(const rp_ir *ir, const rp_run *run, known *values) {
         known *own = &values[value];
         if (own->outcome.faulted || own->error) {
             faulted = true;
-            run->report(run->context, (rp_fault){value, own->outcome.bad_index, own->error});
+            rp_fault fault = rp_fault_at(ir, run->sizes, value, own->outcome.bad_index);
+            fault.error = own->error;
+            run->report(run->context, fault);
             own->error = RP_OK;
         }
     }
@@ -191,14 +194,14 @@ static const rp_backend_api api = {
     .dtype_support = dtype_support,
 };
 
-rp_status rp_reference_open(const rp_device_options *options, rp_cache *cache,
+rp_status rp_reference_open(int index, const rp_device_options *options, rp_cache *cache,
                             rp_backend **out_backend) {
-    (void)options, (void)cache;
+    (void)index, (void)options, (void)cache;
     rp_backend *backend = malloc(sizeof *backend);
     if (!backend) {
         return rp_out_of_memory();
     }
-    backend->api = &api;
+    *backend = (rp_backend){&api, rp_host_medium()};
     *out_backend = backend;
     return RP_OK;
 }

@@ -19,13 +19,17 @@ typedef struct rp_device_options {
     const char *target; /* default "native" */
     int queue_length;   /* how many primitive ops a scope queues at most; 65,536 */
 
-    /* In bytes, for a local device. The default, and the most, is the machine's memory. */
+    /* In bytes, for a local device. The default, and the most, is all of its memory. */
     uint64_t memory_limit;
 
     bool separate; /* a session of one's own, which no other rp_device_open gives */
+
+    /* Lets f32 matrix products on a local CUDA device round their operands to TF32. */
+    bool tf32; /* default: whether REPRISE_TF32 is 1 */
 } rp_device_options;
 
-/* Opens "cpu", "reference", "ws://host[:port][/index]" or a registered name. `options` may be NULL.
+/* Opens "cpu", "cuda:N", "reference", "ws://host[:port][/index]" or a registered name. `options`
+ * may be NULL.
  *
  * While a name is open, opening it again gives the same device, to be released once more; unless
  * its connection has been lost. An option that is set must then be what the first call set it to.

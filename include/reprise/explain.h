@@ -19,7 +19,7 @@ RP_API RP_MUST_USE rp_status rp_graph_explain(const rp_graph *graph, const char 
 /* The name of the index-th target, or NULL past the last. */
 RP_API const char *rp_target_name(size_t index);
 
-/* Whether this machine can run code for the named target. */
+/* Whether this machine's CPU can run code for the named target. */
 RP_API bool rp_target_runs_here(const char *name);
 
 #endif

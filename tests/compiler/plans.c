@@ -107,10 +107,9 @@ Test(plans, a_weight_is_updated_in_place_after_the_checks_and_its_gradient_is_ne
     cr_assert_lt(plan->commit, plan->stage_count);
 }
 
-Test(plans, every_target_gets_code_on_any_machine) {
-    for (size_t index = 0; rp_target_name(index); index++) {
-        const rp_target *target = NULL;
-        CHECK_OK(rp_target_find(rp_target_name(index), &target));
+Test(plans, every_cpu_target_gets_code_on_any_machine) {
+    for (size_t index = 0; !rp_target_is_gpu(rp_target_at(index)); index++) {
+        const rp_target *target = rp_target_at(index);
         const rp_compiled *compiled = compile_for(training_step(), target->name);
         for (uint32_t i = 0; i < compiled->kernels.count; i++) {
             rp_writer code = {0};

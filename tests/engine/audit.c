@@ -151,13 +151,13 @@ static void open_chain(void) {
     rp_capture_leave(cap);
     rp_capture_output(cap, "y", rp_matmul(second, first));
     open_rigged(cap);
-    cr_assert_eq(the.program->plan.launches.count, 3);
+    cr_assert_eq(the.program->executable.plan.launches.count, 3);
     WRITE(the.replay, "a", RP_F32, RP_SHAPE(4, 4), 1);
     WRITE(the.replay, "b", RP_F32, RP_SHAPE(4, 4), 2);
 }
 
 static rp_audit audit_with(uint32_t launch, rp_kernel_function *crooked) {
-    the.launch = &the.program->plan.launches.items[launch];
+    the.launch = &the.program->executable.plan.launches.items[launch];
     the.honest = the.program->functions[the.launch->kernel];
     the.program->functions[the.launch->kernel] = crooked;
     rp_audit audit;
@@ -241,7 +241,7 @@ Test(audit_rigged, a_plan_that_the_compiler_would_not_make_is_refused) {
     rp_tensor *x = rp_capture_input(cap, "x", RP_F32, RP_SHAPE(4));
     rp_capture_output(cap, "y", rp_gather(x, 0, rp_capture_input(cap, "i", RP_I64, RP_SHAPE(2))));
     open_rigged(cap);
-    the.program->plan.checks.items[0].limit = 3;
+    the.program->executable.plan.checks.items[0].limit = 3;
     WRITE(the.replay, "x", RP_F32, RP_SHAPE(4), 1);
     WRITE(the.replay, "i", RP_I64, RP_SHAPE(2), 0, 1);
     rp_audit audit;

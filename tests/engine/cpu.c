@@ -23,11 +23,11 @@ static rp_graph *graph_of(rp_op op) {
 
 /* Builds without running, so the target need not be one that runs here. */
 static rp_build_counts build_with(rp_cache *cache, const char *target, const char *hash) {
-    rp_cpu cpu = {.cache = cache, .compiler_hash = hash, .threads = 1};
+    rp_cpu cpu = {.supplier = {.cache = cache, .compiler_hash = hash, .threads = 1}};
     rp_graph *graph = graph_of(RP_OP_EXP);
     rp_build_counts counts = {0};
     rp_program *program = NULL;
-    CHECK_OK(rp_target_find(target, &cpu.target));
+    CHECK_OK(rp_target_find(target, &cpu.supplier.target));
     CHECK_OK(rp_cpu_build(&cpu.base, graph, NULL, &counts, &program));
     rp_cpu_release_program(program);
     rp_graph_release(graph);

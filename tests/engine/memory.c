@@ -2,7 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "engine/backend.h"
-#include "engine/pages.h"
+#include "engine/poison.h"
 #include "tests/support/check.h"
 
 #include <string.h>
@@ -10,7 +10,7 @@
 static rp_memory memory;
 
 static void set_up(void) {
-    rp_memory_initialize(&memory, 0);
+    rp_memory_initialize(&memory, rp_host_medium(), 0);
 }
 
 static void tear_down(void) {

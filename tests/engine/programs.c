@@ -43,7 +43,7 @@ static void count_release(rp_program *program) {
 }
 
 static const rp_backend_api counting_api = {.build = count_build, .release_program = count_release};
-static rp_backend counting = {&counting_api};
+static rp_backend counting = {.api = &counting_api};
 static rp_program_table table;
 static rp_graph *graph;
 

@@ -89,7 +89,7 @@ rp_status reference_run_ir(rp_ir *ir, reference_run *run) {
     rp_program *program = NULL;
     rp_instance *instance = NULL;
     size_t workspace_bytes = 0;
-    CHECK_OK(rp_reference_open(&(rp_device_options){0}, NULL, &backend));
+    CHECK_OK(rp_reference_open(0, &(rp_device_options){0}, NULL, &backend));
     CHECK_OK(backend->api->build(backend, graph, run->dims, &(rp_build_counts){0}, &program));
     rp_graph_release(graph);
     CHECK_OK(backend->api->instantiate(program, &sizes, &instance, &workspace_bytes));

@@ -52,7 +52,7 @@ static rp_status try_program(worker *w, const judge *j, int index, bool generic)
     *j->progress = (progress){.subject = index, .generic = generic, .threads = 1};
     for (int k = 0; k < 2 && !w->backends[index][1]; k++) {
         rp_device_options options = {.size = sizeof options, .threads = k + 1, .target = s->target};
-        rp_status status = s->open(&options, w->cache, &w->backends[index][k]);
+        rp_status status = s->open(0, &options, w->cache, &w->backends[index][k]);
         w->board->cannot_open = status != RP_OK;
         RP_TRY(status);
     }

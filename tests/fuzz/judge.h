@@ -7,7 +7,7 @@
 /* A kind of back end, for one target. */
 typedef struct subject {
     const char *target;
-    rp_status (*open)(const rp_device_options *options, rp_cache *cache, rp_backend **out_backend);
+    rp_backend_opener *open;
 } subject;
 
 /* Elements of outputs and of updated state, by how closely they were checked. */

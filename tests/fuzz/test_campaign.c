@@ -24,11 +24,11 @@ static rp_status build_noting(rp_backend *backend, rp_graph *graph, const int64_
     return honest->build(backend, graph, dims, counts, out_program);
 }
 
-static rp_status open_crooked(const rp_device_options *options, rp_cache *cache,
+static rp_status open_crooked(int index, const rp_device_options *options, rp_cache *cache,
                               rp_backend **out_backend) {
     rp_device_options native = *options;
     native.target = NULL;
-    RP_TRY((compiles ? rp_cpu_open : rp_reference_open)(&native, cache, out_backend));
+    RP_TRY((compiles ? rp_cpu_open : rp_reference_open)(index, &native, cache, out_backend));
     honest = (*out_backend)->api;
     crooked = *honest;
     crooked.build = mistakes.build ? mistakes.build : build_noting;
@@ -114,7 +114,7 @@ static void do_nothing(const uint64_t *words, int64_t first, int64_t end, void *
 static rp_status build_with_idle_kernel(rp_backend *backend, rp_graph *graph, const int64_t *dims,
                                         rp_build_counts *counts, rp_program **out_program) {
     RP_TRY(honest->build(backend, graph, dims, counts, out_program));
-    if ((*out_program)->plan.kernels.count > 0) {
+    if ((*out_program)->executable.plan.kernels.count > 0) {
         (*out_program)->functions[0] = do_nothing;
     }
     return RP_OK;

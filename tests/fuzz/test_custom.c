@@ -120,9 +120,9 @@ static rp_status run_spliced(rp_instance *instance, const rp_run *run) {
     return plain->run(instance, &relayed);
 }
 
-static rp_status open_splicing(const rp_device_options *options, rp_cache *cache,
+static rp_status open_splicing(int index, const rp_device_options *options, rp_cache *cache,
                                rp_backend **out_backend) {
-    RP_TRY(rp_cpu_open(options, cache, out_backend));
+    RP_TRY(rp_cpu_open(index, options, cache, out_backend));
     plain = (*out_backend)->api;
     splicing = *plain;
     splicing.build = build_spliced;

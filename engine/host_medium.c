@@ -1,10 +1,12 @@
-#include "engine/pages.h"
+/* The memory of the host. */
+#include "engine/medium.h"
 
 #include "base/arithmetic.h"
-#include "engine/backend.h"
+#include "engine/poison.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,7 +26,9 @@ static uint64_t read_limit(const char *path) {
     return limit ? limit : UINT64_MAX;
 }
 
-uint64_t rp_pages_total_bytes(void) {
+/* The memory of the machine, or of the container if that is less. */
+static uint64_t total_bytes(rp_medium *medium) {
+    (void)medium;
     static const char *const container_limits[] = {"/sys/fs/cgroup/memory.max",
                                                    "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
     uint64_t total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -57,18 +61,61 @@ static void *map_huge_pages(size_t size) {
     return mapped + before;
 }
 
-void *rp_pages_allocate(size_t size) {
-    if (is_mapped(size)) {
-        return map_huge_pages(size);
+static rp_status allocate(rp_medium *medium, size_t size, char **out_data) {
+    (void)medium;
+    void *data = is_mapped(size) ? map_huge_pages(size) : NULL;
+    if (is_mapped(size) ? !data : posix_memalign(&data, RP_TENSOR_ALIGNMENT, size) != 0) {
+        return rp_fail(RP_OUT_OF_MEMORY, "out of memory: the system refused %zu bytes", size);
     }
-    void *data = NULL;
-    return posix_memalign(&data, RP_TENSOR_ALIGNMENT, size) == 0 ? data : NULL;
+    *out_data = data;
+    return RP_OK;
 }
 
-void rp_pages_free(void *data, size_t size) {
+static void free_bytes(rp_medium *medium, char *data, size_t size) {
+    (void)medium;
     if (is_mapped(size)) {
         munmap(data, size);
     } else {
         free(data);
     }
+}
+
+static rp_status write_bytes(rp_medium *medium, char *to, const void *from, size_t size) {
+    (void)medium;
+    memmove(to, from, size);
+    return RP_OK;
+}
+
+static rp_status read_bytes(rp_medium *medium, void *to, const char *from, size_t size) {
+    return write_bytes(medium, to, from, size);
+}
+
+static rp_status copy_bytes(rp_medium *medium, char *to, const char *from, size_t size) {
+    return write_bytes(medium, to, from, size);
+}
+
+static rp_status clear_bytes(rp_medium *medium, char *to, size_t size) {
+    (void)medium;
+    memset(to, 0, size);
+    return RP_OK;
+}
+
+static rp_status wait_for_nothing(rp_medium *medium) {
+    (void)medium;
+    return RP_OK;
+}
+
+rp_medium *rp_host_medium(void) {
+    static rp_medium host = {
+        .is_host = true,
+        .total_bytes = total_bytes,
+        .allocate = allocate,
+        .free = free_bytes,
+        .write = write_bytes,
+        .read = read_bytes,
+        .copy = copy_bytes,
+        .clear = clear_bytes,
+        .wait = wait_for_nothing,
+    };
+    return &host;
 }

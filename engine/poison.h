@@ -1,9 +1,6 @@
-/* Memory from the system, and what AddressSanitizer may know of it. */
-#ifndef RP_ENGINE_PAGES_H
-#define RP_ENGINE_PAGES_H
-
-#include <stddef.h>
-#include <stdint.h>
+/* What AddressSanitizer may know of memory that is kept for reuse. */
+#ifndef RP_ENGINE_POISON_H
+#define RP_ENGINE_POISON_H
 
 #if defined(__SANITIZE_ADDRESS__)
 #define RP_ADDRESS_SANITIZER 1
@@ -23,12 +20,5 @@
 #define RP_POISON(address, size) ((void)(address), (void)(size))
 #define RP_UNPOISON(address, size) ((void)(address), (void)(size))
 #endif
-
-/* The memory of the machine, or of the container if that is less. */
-uint64_t rp_pages_total_bytes(void);
-
-/* `size` is not 0. Gives a multiple of RP_TENSOR_ALIGNMENT, or NULL. */
-void *rp_pages_allocate(size_t size);
-void rp_pages_free(void *data, size_t size);
 
 #endif

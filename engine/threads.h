@@ -1,5 +1,5 @@
-#ifndef RP_ENGINE_CPU_THREADS_H
-#define RP_ENGINE_CPU_THREADS_H
+#ifndef RP_ENGINE_THREADS_H
+#define RP_ENGINE_THREADS_H
 
 #include "base/status.h"
 

@@ -1,4 +1,4 @@
-#include "engine/cpu/threads.h"
+#include "engine/threads.h"
 
 #include "base/arithmetic.h"
 

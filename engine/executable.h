@@ -1,0 +1,36 @@
+/* A plan with its kernels loaded: from the cache where that has them, and else from the compiler.
+ */
+#ifndef RP_ENGINE_EXECUTABLE_H
+#define RP_ENGINE_EXECUTABLE_H
+
+#include "compiler/compile.h"
+#include "engine/backend.h"
+
+/* Where a device's code comes from. */
+typedef struct rp_supplier {
+    const rp_target *target;
+    const char *compiler_hash;
+    rp_cache *cache;
+    int threads; /* for compiling */
+} rp_supplier;
+
+typedef struct rp_executable rp_executable;
+
+/* Gives the device the objects of the plan's kernels. It runs under the guard of the executable's
+ * arena. After an error it has kept nothing, and may be called again with other objects. */
+typedef rp_status rp_loader(rp_executable *executable, const rp_bytes *objects);
+
+/* The start of a back end's program. */
+struct rp_executable {
+    rp_graph *graph;
+    rp_arena arena;
+    rp_plan plan;
+};
+
+/* For a back end's `build`. `executable` is all zero, and must be released whatever happens. */
+RP_MUST_USE rp_status rp_executable_build(rp_executable *executable, const rp_supplier *supplier,
+                                          rp_graph *graph, const int64_t *dims, rp_loader *load,
+                                          rp_build_counts *counts);
+void rp_executable_release(rp_executable *executable);
+
+#endif
