@@ -3,16 +3,7 @@
 #ifndef RP_ENGINE_EXECUTABLE_H
 #define RP_ENGINE_EXECUTABLE_H
 
-#include "compiler/compile.h"
-#include "engine/backend.h"
-
-/* Where a device's code comes from. */
-typedef struct rp_supplier {
-    const rp_target *target;
-    const char *compiler_hash;
-    rp_cache *cache;
-    int threads; /* for compiling */
-} rp_supplier;
+#include "engine/supplier.h"
 
 typedef struct rp_executable rp_executable;
 

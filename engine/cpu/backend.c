@@ -6,8 +6,10 @@
 #include <stdlib.h>
 
 static void close_backend(rp_backend *backend) {
-    rp_pool_release(((rp_cpu *)backend)->pool);
-    free(backend);
+    rp_cpu *cpu = (rp_cpu *)backend;
+    rp_pool_release(cpu->pool);
+    rp_supplier_close(&cpu->supplier);
+    free(cpu);
 }
 
 /* f16 and bf16 are computed in f32, and no target multiplies and adds integers in one step. */
@@ -30,21 +32,24 @@ static const rp_backend_api api = {
 rp_status rp_cpu_open(int index, const rp_device_options *options, rp_cache *cache,
                       rp_backend **out_backend) {
     (void)index;
-    rp_cpu cpu = {.base = {&api, rp_host_medium()}};
     const rp_target *target = NULL;
+    int threads = 0;
     RP_TRY(rp_target_find(options->target, &target));
     if (!rp_target_runs_here(target->name)) {
         return rp_fail(RP_UNSUPPORTED, "this CPU cannot run code for the target %s", target->name);
     }
-    RP_TRY(rp_choose_thread_count(options->threads, &cpu.threads));
-    cpu.supplier = (rp_supplier){target, rp_compiler_hash, cache, cpu.threads};
-    RP_TRY(rp_pool_create(cpu.threads, &cpu.pool));
-    rp_cpu *opened = malloc(sizeof *opened);
-    if (!opened) {
-        rp_pool_release(cpu.pool);
+    RP_TRY(rp_choose_thread_count(options->threads, &threads));
+    rp_cpu *cpu = malloc(sizeof *cpu);
+    if (!cpu) {
         return rp_out_of_memory();
     }
-    *opened = cpu;
-    *out_backend = &opened->base;
+    *cpu = (rp_cpu){.base = {&api, rp_host_medium()}, .threads = threads};
+    rp_status status = rp_supplier_open(options, cache, target, threads, &cpu->supplier);
+    status = status ? status : rp_pool_create(threads, &cpu->pool);
+    if (status) {
+        close_backend(&cpu->base);
+        return status;
+    }
+    *out_backend = &cpu->base;
     return RP_OK;
 }
