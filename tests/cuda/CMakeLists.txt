@@ -1,1 +1,3 @@
-# The simulated GPU, and the tests that run on it.
+# A test runs on the simulated GPU if it depends on the target `simulator` and has this environment.
+add_subdirectory(simulator)
+set(simulator_environment LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/simulator)
