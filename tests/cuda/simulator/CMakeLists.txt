@@ -38,7 +38,8 @@ simulated_library(cuda 1 access.c compile.c context.c copy.c device.c graph.c me
 target_compile_definitions(simulated_cuda PRIVATE SIM_COMPILER="${SIMULATOR_COMPILER}"
                            SIM_COMPILER_VERSION="${compiler_version}")
 target_link_libraries(simulated_cuda PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(simulated_cuda PRIVATE LINKER:-z,nodelete)
+# Kernels find the math library through the driver.
+target_link_options(simulated_cuda PRIVATE LINKER:-z,nodelete,--no-as-needed)
 
 simulated_library(nvrtc ${major} nvrtc.c)
 

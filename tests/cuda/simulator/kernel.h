@@ -38,12 +38,12 @@ void sim_substitute(const char *from, const char *to);
 void sim_compile(CUmodule *modules, size_t count);
 
 /* threads.c */
-void sim_run_grid(const sim_launch *launch);
+void sim_run_grid(const sim_launch *grid);
 /* Called by a kernel's thread after a fault: abandons the launch. */
 _Noreturn void sim_abandon_grid(void);
 
 /* access.c */
-void sim_begin_accesses(CUmodule module, sim_range stacks, sim_range indices);
+void sim_begin_accesses(CUmodule launched, sim_range all_stacks, sim_range all_indices);
 /* Poisons the shared memory that the last block used. */
 void sim_end_block(void);
 

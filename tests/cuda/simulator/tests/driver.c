@@ -1,9 +1,12 @@
 #include "tests/cuda/simulator/tests/fixture.h"
 
+#include <glob.h>
 #include <nvrtc.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -73,6 +76,41 @@ Test(settings, optimized_kernels_are_checked_too) {
     OK(run(body, 1, 64, 0));
     GIVES(pinned[1], 62);
     GIVES(run(body, 1, 64, CELLS - 63), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+/* Removes the files that match, and gives their number. Each must have that many hard links. */
+static int take_files(const char *folder, const char *pattern, int links) {
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s", folder, pattern);
+    glob_t found;
+    OK(glob(path, 0, NULL, &found));
+    int count = found.gl_pathc;
+    for (int i = 0; i < count; i++) {
+        struct stat file;
+        OK(stat(found.gl_pathv[i], &file));
+        GIVES(file.st_nlink, links);
+    }
+    for (int i = 0; i < count; i++) {
+        OK(unlink(found.gl_pathv[i]));
+    }
+    globfree(&found);
+    return count;
+}
+
+Test(settings, one_compiler_run_serves_all_loaded_modules_and_sources_are_kept) {
+    char folder[] = "/tmp/reprise-simulator-XXXXXX";
+    cr_assert(mkdtemp(folder));
+    setenv("REPRISE_SIMULATOR_CACHE", folder, 1);
+    setenv("REPRISE_SIMULATOR_SOURCES", folder, 1);
+    set_up();
+    module_of("p[0] = 1;");
+    OK(run("p[0] = 2;", 1, 32, 0));
+    OK(run("p[0] = 1;", 1, 32, 0));
+    GIVES(pinned[0], 1);
+    GIVES(take_files(folder, "*.so", 2), 2);
+    GIVES(take_files(folder, "*.cu", 1), 2);
+    GIVES(take_files(folder, "test.cuh", 1), 1);
+    OK(rmdir(folder));
 }
 
 Test(settings, nvrtc_refuses_unknown_options_and_headers) {
