@@ -43,7 +43,10 @@
       (, ids, count, out))                                                                         \
     X(finish_read, (, rp_pending_read *read, rp_array *out), (, read, out))                        \
     X(borrow, (, rp_tensor_id id, const rp_host_memory *memory), (, id, memory))                   \
-    X(expose, (, rp_tensor_id id, rp_array *out), (, id, out))
+    X(expose, (, rp_tensor_id id, rp_array *out), (, id, out))                                     \
+    X(profile_start, (, rp_window_id window, rp_window_detail detail), (, window, detail))         \
+    X(profile_end, (, rp_window_id window, rp_timings **out), (, window, out))                     \
+    X(profile_abandon, (, rp_window_id window), (, window))
 /* clang-format on */
 
 #define SPREAD(...) __VA_ARGS__

@@ -5,6 +5,7 @@
 
 #include "cache/cache.h"
 #include "engine/medium.h"
+#include "engine/spans.h"
 #include "graph/bindings.h"
 #include "graph/graph.h"
 #include "reprise/device.h"
@@ -58,6 +59,8 @@ typedef struct rp_run {
 
     /* If set, the back end may leave a ticket there instead of reporting faults. */
     rp_ticket **out_ticket;
+
+    rp_run_timing *timing; /* NULL unless the session is being profiled */
 } rp_run;
 
 /* For a back end that has reported a fault. */

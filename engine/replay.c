@@ -1,6 +1,7 @@
 /* A steady run looks at slots, never at ops, and calls no allocator. */
 #include "engine/replay.h"
 
+#include "base/clock.h"
 #include "engine/attach.h"
 #include "engine/damage.h"
 #include "graph/print.h"
@@ -159,6 +160,17 @@ static void leave_pending(rp_session_replay *replay, rp_ticket *ticket) {
     }
 }
 
+static rp_status build(rp_session_replay *replay, rp_variant *variant) {
+    rp_session *session = replay->session;
+    int64_t start_ns = rp_now_ns();
+    rp_status status =
+        rp_variant_build(variant, session->programs, replay->graph, replay->known, &session->built);
+    if (session->profiler) {
+        rp_profiler_note_compile(session->profiler, start_ns);
+    }
+    return status;
+}
+
 static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage, bool is_last) {
     rp_session *session = replay->session;
     const rp_backend_api *api = session->programs->backend->api;
@@ -166,8 +178,7 @@ static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage, bo
     RP_TRY(rp_tensors_attach(replay));
     rp_variant *variant = replay->variants.items[0];
     if (!variant->instance) {
-        RP_TRY(rp_variant_build(variant, session->programs, replay->graph, replay->known,
-                                &session->built));
+        RP_TRY(build(replay, variant));
     }
     RP_TRY(reserve_workspace(session, variant->workspace_bytes));
 
@@ -186,7 +197,8 @@ static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage, bo
     RP_TRY(rp_damage_watch(damage, &run));
     session->random.counter += replay->ir->draws;
     session->runs++;
-    RP_TRY(api->run(variant->instance, &run));
+    RP_TRY(session->profiler ? rp_profiler_run(session->profiler, variant, &run)
+                             : api->run(variant->instance, &run));
     if (ticket) {
         leave_pending(replay, ticket);
     }

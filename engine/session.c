@@ -11,11 +11,25 @@
 rp_session *rp_session_enter(rp_client *client) {
     rp_session *session = (rp_session *)client;
     pthread_mutex_lock(&session->lock);
+    if (session->profiler) {
+        rp_profiler_enter(session->profiler);
+    }
+    return session;
+}
+
+rp_session *rp_session_enter_to_upload(rp_client *client) {
+    rp_session *session = rp_session_enter(client);
+    if (session->profiler) {
+        rp_profiler_note_upload(session->profiler);
+    }
     return session;
 }
 
 /* A lender's callback may call the session, so it runs after the lock is gone. */
 rp_status rp_session_answer(rp_session *session, rp_status status) {
+    if (session->profiler) {
+        rp_profiler_leave(session->profiler);
+    }
     rp_host_loan *ended_loans = session->tensors.heap.ended_loans;
     session->tensors.heap.ended_loans = NULL;
     pthread_mutex_unlock(&session->lock);
@@ -183,6 +197,39 @@ static rp_status session_release_replay(rp_client *client, rp_replay_id id) {
     return rp_session_conclude(session, status);
 }
 
+/* Profiling */
+
+static rp_status session_profile_start(rp_client *client, rp_window_id window,
+                                       rp_window_detail detail) {
+    RP_REQUIRE(client);
+    rp_session *session = rp_session_enter(client);
+    return rp_session_conclude(
+        session, rp_profiler_open(&session->profiler, session->programs->backend, window, detail));
+}
+
+static rp_status session_profile_end(rp_client *client, rp_window_id window,
+                                     rp_timings **out_timings) {
+    RP_REQUIRE(client);
+    RP_REQUIRE(out_timings);
+    rp_session *session = rp_session_enter(client);
+    return rp_session_answer(session, rp_profiler_close(&session->profiler, window, out_timings));
+}
+
+static rp_status session_profile_abandon(rp_client *client, rp_window_id window) {
+    RP_REQUIRE(client);
+    rp_session *session = rp_session_enter(client);
+    return rp_session_conclude(session, rp_profiler_close(&session->profiler, window, NULL));
+}
+
+void rp_session_note_arrival(rp_client *client, int64_t arrival_ns) {
+    rp_session *session = (rp_session *)client;
+    pthread_mutex_lock(&session->lock);
+    if (session->profiler) {
+        rp_profiler_note_arrival(session->profiler, arrival_ns);
+    }
+    pthread_mutex_unlock(&session->lock);
+}
+
 /* The session as a whole */
 
 static rp_status session_seed(rp_client *client, rp_random_state state) {
@@ -263,6 +310,7 @@ static void session_close(rp_client *client) {
         return;
     }
     rp_pending_settle_all(&session->pending);
+    rp_profiler_release(session->profiler);
     rp_map_release(&session->replays, release_replay);
     rp_graph_table_release(&session->graphs);
     rp_weak_table_release(&session->weak);
@@ -312,6 +360,9 @@ static const rp_client_api session_api = {
     .finish_read = rp_session_finish_read,
     .borrow = rp_session_borrow,
     .expose = rp_session_expose,
+    .profile_start = session_profile_start,
+    .profile_end = session_profile_end,
+    .profile_abandon = session_profile_abandon,
 };
 
 rp_status rp_session_create(rp_engine *engine, rp_memory *memory, rp_program_table *programs,

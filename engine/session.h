@@ -5,6 +5,7 @@
 #include "engine/engine.h"
 #include "engine/graph_table.h"
 #include "engine/pending.h"
+#include "engine/profiler.h"
 #include "engine/program_table.h"
 #include "engine/weak_table.h"
 
@@ -25,6 +26,7 @@ typedef struct rp_session {
     rp_random_state random;
     rp_build_counts built;
     uint64_t runs;
+    rp_profiler *profiler; /* NULL unless a profiling window is open */
 } rp_session;
 
 /* `memory` and `programs` are those of `engine`, which the session releases when it closes. */
@@ -33,9 +35,14 @@ RP_MUST_USE rp_status rp_session_create(rp_engine *engine, rp_memory *memory,
 
 /* Starts a call, which one of the next two ends. */
 rp_session *rp_session_enter(rp_client *client);
+/* The same for a call that puts bytes into a tensor. */
+rp_session *rp_session_enter_to_upload(rp_client *client);
 /* Ends a query, and returns `status`. */
 rp_status rp_session_answer(rp_session *session, rp_status status);
 /* Ends any other request, and returns RP_OK. An error becomes a failure that claims nothing. */
 rp_status rp_session_conclude(rp_session *session, rp_status status);
+
+/* For a server: the request that the next call serves has been waiting since this rp_now_ns. */
+void rp_session_note_arrival(rp_client *client, int64_t arrival_ns);
 
 #endif

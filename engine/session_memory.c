@@ -36,7 +36,7 @@ rp_status rp_session_upload(rp_client *client, rp_tensor_id id, const rp_array *
     if (layout.bytes > 0) {
         RP_REQUIRE(array->data);
     }
-    rp_session *session = rp_session_enter(client);
+    rp_session *session = rp_session_enter_to_upload(client);
     rp_stored_tensor *tensor = NULL;
     status = status ? status : rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
     if (!status && layout.bytes > 0) {
@@ -72,7 +72,7 @@ rp_status rp_session_fill(rp_client *client, rp_tensor_id id, rp_dtype dtype, co
     RP_REQUIRE(shape);
     rp_layout layout;
     rp_status status = measure(dtype, *shape, &layout);
-    rp_session *session = rp_session_enter(client);
+    rp_session *session = rp_session_enter_to_upload(client);
     rp_stored_tensor *tensor = NULL;
     status = status ? status : rp_tensor_table_renew(&session->tensors, id, &layout, &tensor);
     if (!status && layout.bytes > 0) {
@@ -129,7 +129,7 @@ rp_status rp_session_write_region(rp_client *client, rp_tensor_id id, const rp_r
     if (rp_region_bytes(region) > 0) {
         RP_REQUIRE(data);
     }
-    rp_session *session = rp_session_enter(client);
+    rp_session *session = rp_session_enter_to_upload(client);
     rp_stored_tensor *tensor = rp_tensor_table_find(&session->tensors, id);
     if (tensor) {
         rp_tensor_write_region(tensor, region, data, &session->failures);
@@ -149,7 +149,7 @@ void rp_engine_refuse_write(rp_client *session, rp_tensor_id id, const rp_region
 
 rp_status rp_session_copy(rp_client *client, rp_tensor_id id, rp_tensor_id source) {
     RP_REQUIRE(client);
-    rp_session *session = rp_session_enter(client);
+    rp_session *session = rp_session_enter_to_upload(client);
     rp_stored_tensor *tensor = rp_tensor_table_find(&session->tensors, id);
     const rp_stored_tensor *original = rp_tensor_table_find(&session->tensors, source);
     if (tensor && original) {

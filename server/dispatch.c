@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/dtype.h"
 #include "engine/region.h"
+#include "engine/timings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -135,6 +136,15 @@ static rp_status serve_seed(request_call *call) {
 
 static rp_status serve_flush(request_call *call) {
     return call->api->flush(call->client);
+}
+
+static rp_status serve_profile_start(request_call *call) {
+    return call->api->profile_start(call->client, call->request->id,
+                                    (rp_window_detail)call->request->detail);
+}
+
+static rp_status serve_profile_abandon(request_call *call) {
+    return call->api->profile_abandon(call->client, call->request->id);
 }
 
 /* Queries. An error that they return is their reply. */
@@ -293,6 +303,20 @@ static rp_status serve_is_exclusive(request_call *call) {
     return answer_number(call, exclusive);
 }
 
+static rp_status serve_profile_end(request_call *call) {
+    rp_timings *timings = NULL;
+    RP_TRY(call->api->profile_end(call->client, call->request->id, &timings));
+    rp_writer bytes = {0};
+    rp_timings_encode(timings, &bytes);
+    free(timings);
+    if (bytes.failed) {
+        rp_writer_release(&bytes);
+        return rp_out_of_memory();
+    }
+    return answer_with_elements(call, (rp_message){.type = RP_REPLY_TIMINGS}, bytes.data,
+                                bytes.size);
+}
+
 static const struct handler {
     rp_status (*serve)(request_call *call);
     bool query;
@@ -326,6 +350,9 @@ static const struct handler {
     [RP_REQUEST_READ_REGION] = {serve_read_region, true},
     [RP_REQUEST_READ_MANY] = {serve_read_many, true},
     [RP_REQUEST_DTYPE_SUPPORT] = {serve_dtype_support, true},
+    [RP_REQUEST_PROFILE_START] = {serve_profile_start, false},
+    [RP_REQUEST_PROFILE_END] = {serve_profile_end, true},
+    [RP_REQUEST_PROFILE_ABANDON] = {serve_profile_abandon, false},
 };
 
 rp_status rp_dispatch(const rp_host *host, rp_client *client, const rp_message *request,

@@ -9,7 +9,8 @@ typedef struct rp_packet {
     rp_writer head;
     void *tail; /* from malloc; spares a tensor's elements a copy into `head` */
     size_t tail_size;
-    bool last; /* the connection closes after this reply */
+    int64_t arrival_ns; /* when a request had come whole */
+    bool last;          /* the connection closes after this reply */
 } rp_packet;
 
 /* Both give NULL without memory. The second consumes `status`. */

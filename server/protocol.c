@@ -78,6 +78,9 @@ static const layout layouts[] = {
     [RP_REQUEST_READ_REGION] = {"read_region", {NUMBER(id), A(REGION)}},
     [RP_REQUEST_READ_MANY] = {"read_many", {A(IDS)}},
     [RP_REQUEST_DTYPE_SUPPORT] = {"dtype_support", {NUMBER(dtype)}},
+    [RP_REQUEST_PROFILE_START] = {"profile_start", {NUMBER(id), NUMBER(detail)}},
+    [RP_REQUEST_PROFILE_END] = {"profile_end", {NUMBER(id)}},
+    [RP_REQUEST_PROFILE_ABANDON] = {"profile_abandon", {NUMBER(id)}},
 
     [RP_REPLY_HEARTBEAT] = {"heartbeat", {A(END)}},
     [RP_REPLY_FATAL] = {"fatal", {NUMBER(code), A(PAYLOAD)}},
@@ -90,6 +93,7 @@ static const layout layouts[] = {
     [RP_REPLY_RANDOM_STATE] = {"random", {NUMBER(random.seed), NUMBER(random.counter)}},
     [RP_REPLY_COUNTER] = {"count", {NUMBER(value)}},
     [RP_REPLY_ARRAYS] = {"arrays", {A(TYPES), A(PAYLOAD)}},
+    [RP_REPLY_TIMINGS] = {"timings", {A(PAYLOAD)}},
 };
 /* clang-format on */
 

@@ -45,6 +45,9 @@ typedef enum rp_message_type {
     RP_REQUEST_READ_REGION = 0x1d,
     RP_REQUEST_READ_MANY = 0x1e,
     RP_REQUEST_DTYPE_SUPPORT = 0x1f,
+    RP_REQUEST_PROFILE_START = 0x20,
+    RP_REQUEST_PROFILE_END = 0x21,
+    RP_REQUEST_PROFILE_ABANDON = 0x22,
 
     RP_REPLY_HEARTBEAT = 0x80, /* answers nothing */
     RP_REPLY_FATAL = 0x81,     /* ends the session */
@@ -57,6 +60,7 @@ typedef enum rp_message_type {
     RP_REPLY_RANDOM_STATE = 0x88,
     RP_REPLY_COUNTER = 0x89,
     RP_REPLY_ARRAYS = 0x8a,
+    RP_REPLY_TIMINGS = 0x8b,
 } rp_message_type;
 
 /* Any message. Each type uses the few members that the table in protocol.c lists for it. */
@@ -68,7 +72,7 @@ typedef struct rp_message {
     uint32_t heartbeat_ms;
     uint64_t max_message_bytes;
 
-    uint64_t id; /* of a tensor, a replay or a weak reference */
+    uint64_t id; /* of a tensor, a replay, a weak reference or a profiling window */
     uint64_t source;
     uint32_t dtype;
     rp_shape shape;
@@ -87,11 +91,12 @@ typedef struct rp_message {
 
     rp_random_state random;
     uint32_t counter;
+    uint32_t detail;
     uint32_t code;
     const rp_device_info *devices;
     size_t device_count;
 
-    rp_bytes payload; /* what fills the rest of the message: elements, a graph or a text */
+    rp_bytes payload; /* what fills the rest of the message: elements, a graph, text or timings */
 } rp_message;
 
 /* "upload" and so on. */

@@ -3,6 +3,7 @@
 #include "server/remote.h"
 
 #include "engine/region.h"
+#include "engine/timings.h"
 #include "server/channel.h"
 
 #include <stdlib.h>
@@ -413,6 +414,30 @@ static rp_status remote_finish_read(rp_client *client, rp_pending_read *read,
     return status;
 }
 
+/* Profiling */
+
+static rp_status remote_profile_start(rp_client *client, rp_window_id window,
+                                      rp_window_detail detail) {
+    return hold_request(
+        client, (rp_message){.type = RP_REQUEST_PROFILE_START, .id = window, .detail = detail});
+}
+
+static rp_status remote_profile_end(rp_client *client, rp_window_id window,
+                                    rp_timings **out_timings) {
+    RP_REQUIRE(out_timings);
+    rp_reply reply;
+    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_PROFILE_END, .id = window}, RP_REPLY_TIMINGS,
+               &reply));
+    rp_status status = rp_timings_decode(reply.message.payload, out_timings);
+    rp_reply_release(&reply);
+    return rp_status_code(status) == RP_CORRUPT ? rp_channel_break(channel_of(client), status)
+                                                : status;
+}
+
+static rp_status remote_profile_abandon(rp_client *client, rp_window_id window) {
+    return hold_request(client, (rp_message){.type = RP_REQUEST_PROFILE_ABANDON, .id = window});
+}
+
 static const rp_client_api remote_api = {
     .size = sizeof(rp_client_api),
     .close = remote_close,
@@ -448,6 +473,9 @@ static const rp_client_api remote_api = {
     .finish_read = remote_finish_read,
     .borrow = remote_borrow,
     .expose = remote_expose,
+    .profile_start = remote_profile_start,
+    .profile_end = remote_profile_end,
+    .profile_abandon = remote_profile_abandon,
 };
 
 rp_status rp_remote_connect(const char *url, int timeout_ms, rp_client **out_client) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "engine/session.h"
 #include "server/dispatch.h"
 
 #include <errno.h>
@@ -89,6 +90,7 @@ static rp_status serve_request(rp_worker *worker, const rp_packet *packet, rp_wr
     if (*out_closing) {
         return RP_OK;
     }
+    rp_session_note_arrival(worker->client, packet->arrival_ns);
     rp_packet *reply = NULL;
     RP_TRY(rp_dispatch(worker->host, worker->client, &request, &reply));
     return reply ? post_reply(worker, reply) : RP_OK;
@@ -173,6 +175,7 @@ rp_worker_state rp_worker_get_state(rp_worker *worker) {
 }
 
 bool rp_worker_give_request(rp_worker *worker, rp_packet *request) {
+    request->arrival_ns = rp_now_ns();
     pthread_mutex_lock(&worker->lock);
     bool asleep = worker->idle && !worker->requests.first;
     if (worker->finished) {

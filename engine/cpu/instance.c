@@ -55,7 +55,8 @@ static void deal_launch(dealer *d, const rp_launch *launch, const uint64_t *word
     for (int64_t part = 0; part < parts; part++) {
         int thread = parts >= threads ? (int)(part * threads / parts) : idlest_thread(d);
         rp_item item = {d->instance->program->functions[launch->kernel], words,
-                        part_of(tasks, part, parts), part_of(tasks, part + 1, parts)};
+                        part_of(tasks, part, parts), part_of(tasks, part + 1, parts),
+                        (uint32_t)(launch - d->instance->frame.plan->launches.items)};
         RP_PUSH(&d->instance->arena, &d->hands[thread], item);
         d->cycles[thread] += (double)(item.end_task - item.first_task) * launch->task_cycles;
     }

@@ -11,6 +11,7 @@ typedef struct rp_item {
     const uint64_t *words;
     int64_t first_task;
     int64_t end_task;
+    uint32_t launch;
 } rp_item;
 
 typedef struct rp_stage {

@@ -1,6 +1,7 @@
 /* One replay: bind, run the stages before the commit point, look at the checks, run the rest. */
 #include "engine/cpu/instance.h"
 
+#include "base/clock.h"
 #include "compiler/tiling.h"
 #include "engine/cpu/call.h"
 #include "engine/cpu/machine.h"
@@ -10,12 +11,15 @@ typedef struct runner {
     const rp_plan *plan;
     const rp_run *run;
     rp_pool *pool; /* NULL if it runs alone */
+    bool adds_spans;
+    int64_t start_ns; /* if it does */
 } runner;
 
 /* The start of a thread's scratch. */
 typedef struct scratch_header {
     uint64_t kernels_own;
     const uint64_t *words; /* of the thread's last launch */
+    rp_busy_span *span;    /* of that launch, if the run adds spans */
 } scratch_header;
 
 _Static_assert(sizeof(scratch_header) <= RP_SCRATCH_HEADER, "kernels use the rest of the scratch");
@@ -51,22 +55,57 @@ static void run_item(void *context, uint32_t number, int thread) {
     const rp_item *item = &r->instance->items.items[number];
     scratch_header *scratch = scratch_of(r, thread);
     if (scratch->words != item->words) {
-        *scratch = (scratch_header){0, item->words};
+        *scratch = (scratch_header){.words = item->words};
     }
     item->function(item->words, item->first_task, item->end_task, scratch);
 }
 
-static void run_stages(runner *r, uint32_t first, uint32_t end) {
+static rp_busy_span *start_span(const runner *r, uint32_t step, int thread) {
+    return rp_spans_add(r->run->timing,
+                        (rp_busy_span){step, (uint32_t)thread, rp_now_ns() - r->start_ns, 0});
+}
+
+/* The items of one launch that a thread runs in a row make one span. */
+static void time_item(void *context, uint32_t number, int thread) {
+    const runner *r = context;
+    const rp_item *item = &r->instance->items.items[number];
+    scratch_header *scratch = scratch_of(r, thread);
+    if (scratch->words != item->words) {
+        *scratch = (scratch_header){0, item->words, start_span(r, item->launch, thread)};
+    }
+    run_item(context, number, thread);
+    scratch->span->end_ns = rp_now_ns() - r->start_ns;
+}
+
+static inline __attribute__((always_inline)) void
+run_stages_with(runner *r, uint32_t first, uint32_t end, void (*run)(void *, uint32_t, int)) {
     for (const rp_stage *stage = r->instance->stages + first; stage < r->instance->stages + end;
          stage++) {
         if (r->pool && stage->shares) {
-            rp_pool_run(r->pool, (rp_job){run_item, r, stage->shares});
+            rp_pool_run(r->pool, (rp_job){run, r, stage->shares});
             continue;
         }
         for (uint32_t item = stage->first_item; item < stage->end_item; item++) {
-            run_item(r, item, 0);
+            run(r, item, 0);
         }
     }
+}
+
+static void run_stages(runner *r, uint32_t first, uint32_t end) {
+    if (r->adds_spans) {
+        run_stages_with(r, first, end, time_item);
+    } else {
+        run_stages_with(r, first, end, run_item);
+    }
+}
+
+static bool run_call(const runner *r, uint32_t number) {
+    rp_busy_span *span = r->adds_spans ? start_span(r, r->plan->launches.count + number, 0) : NULL;
+    bool succeeded = rp_cpu_call(r->instance, r->run, &r->plan->calls.items[number]);
+    if (span) {
+        span->end_ns = rp_now_ns() - r->start_ns;
+    }
+    return succeeded;
 }
 
 /* Returns whether no custom op failed. */
@@ -77,7 +116,7 @@ static bool run_up_to_commit(runner *r) {
         const rp_call_step *call = &r->plan->calls.items[i];
         run_stages(r, done, call->stage);
         done = call->stage;
-        succeeded &= rp_cpu_call(r->instance, r->run, call);
+        succeeded &= run_call(r, i);
     }
     run_stages(r, done, r->plan->commit);
     return succeeded;
@@ -105,10 +144,19 @@ static rp_status finish_elsewhere(void *context) {
     return RP_OK;
 }
 
+static runner lone_runner(rp_instance *instance, const rp_run *run) {
+    return (runner){.instance = instance, .plan = instance->frame.plan, .run = run};
+}
+
 rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     rp_pool *pool = instance->program->cpu->pool;
-    runner r = {instance, instance->frame.plan, run,
-                instance->threads > 1 && rp_pool_try_borrow(pool) ? pool : NULL};
+    runner r = lone_runner(instance, run);
+    if (run->timing) {
+        r.start_ns = rp_now_ns();
+        r.adds_spans = rp_spans_begin(run->timing, &instance->frame,
+                                      (size_t)instance->items.count + r.plan->calls.count);
+    }
+    r.pool = instance->threads > 1 && rp_pool_try_borrow(pool) ? pool : NULL;
     rp_float_mode mode = rp_float_mode_reset();
     rp_status status = RP_OK;
     bind(&r);
@@ -124,10 +172,6 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
         rp_pool_give_back(pool);
     }
     return status;
-}
-
-static runner lone_runner(rp_instance *instance, const rp_run *run) {
-    return (runner){instance, instance->frame.plan, run, NULL};
 }
 
 void rp_cpu_step_bind(rp_instance *instance, const rp_run *run) {

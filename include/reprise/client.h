@@ -12,7 +12,7 @@
 #ifndef REPRISE_CLIENT_H
 #define REPRISE_CLIENT_H
 
-#include "reprise/graph.h"
+#include "reprise/timings.h"
 
 typedef uint64_t rp_tensor_id; /* never 0 */
 typedef uint64_t rp_replay_id; /* never 0 */
@@ -190,6 +190,13 @@ typedef struct rp_client_api {
     rp_status (*borrow)(rp_client *client, rp_tensor_id id, const rp_host_memory *memory);
     /* The tensor where it lies, until the id is released or gets new content. */
     rp_status (*expose)(rp_client *client, rp_tensor_id id, rp_array *out_array);
+
+    /* Profiling (docs/profiling.md). A window measures the session's requests between its start and
+     * its end. Windows may nest or overlap. A client has all three entries, or none. */
+    rp_status (*profile_start)(rp_client *client, rp_window_id window, rp_window_detail detail);
+    /* A query. The caller frees `out_timings` with rp_free. */
+    rp_status (*profile_end)(rp_client *client, rp_window_id window, rp_timings **out_timings);
+    rp_status (*profile_abandon)(rp_client *client, rp_window_id window);
 } rp_client_api;
 
 #endif

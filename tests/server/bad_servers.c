@@ -212,6 +212,17 @@ Test(bad_servers, arrays_must_be_those_that_were_asked_for) {
     }
 }
 
+Test(bad_servers, timings_must_not_name_a_launch_that_they_lack) {
+    mock_server mock;
+    mock_start(&mock, AT_QUERY, BYTES("\x82\x13\x8b\0\0\0\0\0\0\0\0\0\0\0\0\x01\x03\0\0\0\0"));
+    rp_client *client = connect_client(mock.url, PATIENT_MS);
+    rp_timings *timings = NULL;
+    check_broken_by(client, CALL(client, profile_end, 1, &timings), RP_PROTOCOL_ERROR, mock.url,
+                    "malformed");
+    mock_finish(&mock);
+    rp_writer_release(&mock.types);
+}
+
 Test(bad_servers, a_region_must_have_the_size_that_was_asked_for) {
     mock_server mock;
     mock_start(&mock, AT_QUERY, BYTES("\x82\x07\x86\x02\x01\x03xyz"));

@@ -64,6 +64,9 @@ static const struct fixture {
      TEXT("\x1d\x01\x02\x03\x09")},
     {{RP_REQUEST_READ_MANY, .ids = ids, .count = 2}, TEXT("\x1e\x02\x04\xac\x02")},
     {{RP_REQUEST_DTYPE_SUPPORT, .dtype = RP_F16}, TEXT("\x1f\x0a")},
+    {{RP_REQUEST_PROFILE_START, .id = 5, .detail = RP_WINDOW_KERNELS}, TEXT("\x20\x05\x01")},
+    {{RP_REQUEST_PROFILE_END, .id = 5}, TEXT("\x21\x05")},
+    {{RP_REQUEST_PROFILE_ABANDON, .id = 5}, TEXT("\x22\x05")},
 
     {{.type = RP_REPLY_HEARTBEAT}, TEXT("\x80")},
     {{RP_REPLY_FATAL, .code = RP_PROTOCOL_ERROR, .payload = TEXT("no")}, TEXT("\x81\x0cno")},
@@ -79,6 +82,7 @@ static const struct fixture {
     {{RP_REPLY_COUNTER, .value = 16384}, TEXT("\x89\x80\x80\x01")},
     {{RP_REPLY_ARRAYS, .arrays = types, .count = 2, .payload = TEXT("xyz")},
      TEXT("\x8a\x02" "\x02\x01\x01" "\x07\x00" "xyz")},
+    {{RP_REPLY_TIMINGS, .payload = TEXT("timings")}, TEXT("\x8btimings")},
 };
 /* clang-format on */
 
