@@ -43,6 +43,12 @@ if(REPRISE_CUDA)
             PATH_SUFFIXES include)
   if(EXISTS ${CUDA_INCLUDE_DIR}/cuda.h AND EXISTS ${CUDA_INCLUDE_DIR}/cublas_v2.h)
     set(with_cuda ON)
+    file(STRINGS ${CUDA_INCLUDE_DIR}/cuda.h cuda_major REGEX "^#define CUDA_VERSION ")
+    string(REGEX REPLACE "[^0-9]*([0-9]+)[0-9][0-9][0-9].*" "\\1" cuda_major "${cuda_major}")
+    get_filename_component(cuda_libraries ${CUDA_INCLUDE_DIR}/../lib ABSOLUTE)
+    if(EXISTS ${cuda_libraries}64)
+      string(APPEND cuda_libraries 64)
+    endif()
   else()
     message(STATUS "No CUDA headers: building without the CUDA back end (set CUDA_HOME to add it)")
   endif()
@@ -56,6 +62,12 @@ target_link_libraries(reprise_dependencies INTERFACE
   PkgConfig::XXHASH PkgConfig::JANSSON PkgConfig::CRYPTO PkgConfig::SQLITE PkgConfig::WEBSOCKETS
   Threads::Threads m ${CMAKE_DL_LIBS})
 
+if(with_cuda)
+  target_include_directories(reprise_dependencies SYSTEM INTERFACE ${CUDA_INCLUDE_DIR})
+  target_compile_definitions(reprise_dependencies INTERFACE
+    RP_CUDA_MAJOR="${cuda_major}" RP_CUDA_LIBRARIES="${cuda_libraries}")
+endif()
+
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
 foreach(question version includedir libdir libs)
   execute_process(COMMAND ${LLVM_CONFIG} --link-shared --${question} OUTPUT_VARIABLE llvm_${question}
@@ -66,14 +78,24 @@ if(llvm_version VERSION_LESS 19)
 endif()
 
 # Cached plans and kernels are keyed by everything that they are made from.
-file(GLOB_RECURSE compiler_files CONFIGURE_DEPENDS base/*.[ch] graph/*.[ch] compiler/*.[ch])
+file(GLOB_RECURSE compiler_files CONFIGURE_DEPENDS base/*.[ch] graph/*.[ch] compiler/*.[ch]
+     compiler/*.cuh)
 add_custom_command(OUTPUT compiler_hash.c DEPENDS ${compiler_files} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=compiler_hash.c "-DSOURCES=${compiler_files}"
-          -DSALT=${llvm_version} -P ${PROJECT_SOURCE_DIR}/tools/cmake/hash_sources.cmake)
+          -DSALT=${llvm_version}-${cuda_major}
+          -P ${PROJECT_SOURCE_DIR}/tools/cmake/hash_sources.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c engine/*.c
-     engine/audit/*.c engine/cpu/*.c engine/cuda/*.c engine/reference/*.c server/*.c capture/*.c)
-add_library(reprise_objects OBJECT ${sources} compiler_hash.c)
+add_custom_command(OUTPUT cuda_prelude.c DEPENDS compiler/cuda/prelude.cuh VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=cuda_prelude.c -DNAME=rp_cuda_prelude
+          -DSOURCE=${PROJECT_SOURCE_DIR}/compiler/cuda/prelude.cuh
+          -P ${PROJECT_SOURCE_DIR}/tools/cmake/embed_text.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c compiler/cuda/*.c
+     engine/*.c engine/audit/*.c engine/cpu/*.c engine/reference/*.c server/*.c capture/*.c)
+if(with_cuda)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS engine/cuda/*.c)
+endif()
+add_library(reprise_objects OBJECT ${sources} ${cuda_sources} compiler_hash.c cuda_prelude.c)
 target_link_libraries(reprise_objects PUBLIC reprise_dependencies)
 target_compile_definitions(reprise_objects PRIVATE RP_VERSION="${PROJECT_VERSION}" RP_NO_LOCATIONS)
 # The library calls its own public functions all the time, and need not look them up.

@@ -88,18 +88,23 @@ void rp_write_sized(rp_writer *writer, const void *data, size_t size) {
     rp_write(writer, data, size);
 }
 
-void rp_print(rp_writer *writer, const char *format, ...) {
-    va_list values;
-    va_start(values, format);
+void rp_print_list(rp_writer *writer, const char *format, va_list values) {
+    va_list again;
+    va_copy(again, values);
     int length = vsnprintf(NULL, 0, format, values);
-    va_end(values);
     writer->failed |= length < 0;
     char *place = (char *)rp_writer_extend(writer, (size_t)length);
     if (place) {
-        va_start(values, format);
-        vsnprintf(place, (size_t)length + 1, format, values);
-        va_end(values);
+        vsnprintf(place, (size_t)length + 1, format, again);
     }
+    va_end(again);
+}
+
+void rp_print(rp_writer *writer, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    rp_print_list(writer, format, values);
+    va_end(values);
 }
 
 rp_reader rp_reader_of(const void *data, size_t size) {

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -39,6 +40,7 @@ void rp_write_signed(rp_writer *writer, int64_t value);
 /* A varint size, then the bytes. */
 void rp_write_sized(rp_writer *writer, const void *data, size_t size);
 RP_PRINTF(2) void rp_print(rp_writer *writer, const char *format, ...);
+void rp_print_list(rp_writer *writer, const char *format, va_list values);
 
 /* Past the end, every read gives zero or nothing. */
 typedef struct rp_reader {

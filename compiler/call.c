@@ -15,13 +15,14 @@ rp_accesses rp_add_call(rp_fusion *f, uint32_t number) {
     for (uint32_t i = 0; i < inputs; i++) {
         rp_value stored = rp_without_reshapes(f->ir, node->operands[i]);
         buffers[i] = f->values[stored].buffer;
-        RP_PUSH(f->arena, &accesses, {.value = stored});
+        RP_PUSH(f->arena, &accesses, {.value = stored, .buffer = buffers[i]});
     }
     for (uint32_t i = 0; i < group->members.count; i++) {
         rp_value member = group->members.items[i];
         int64_t k = member == group->anchor ? 0 : rp_ir_node(f->ir, member)->attributes[0];
         buffers[inputs + k] = rp_buffer_for(f, member);
-        RP_PUSH(f->arena, &accesses, {.value = member, .written = true});
+        RP_PUSH(f->arena, &accesses,
+                {.value = member, .buffer = buffers[inputs + k], .written = true});
     }
     /* The handler writes even the results that nothing reads. */
     for (uint32_t i = inputs; i < node->operand_count; i++) {

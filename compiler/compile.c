@@ -10,16 +10,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-static const struct {
-    const char *name;
-    rp_ir *(*run)(const rp_ir *ir);
-} passes[] = {
-    {"expand", rp_expand_ops},
-    {"choose layouts", rp_choose_layouts},
-    {"split sums", rp_split_sums},
-    {"place patches", rp_place_patches},
-};
-
 typedef struct compilation {
     const rp_compile_request *request;
     rp_arena *arena;
@@ -76,36 +66,43 @@ static rp_status number_kernel(compilation *c, const rp_kernel *kernel, uint32_t
     return RP_OK;
 }
 
-static rp_status add_launch(void *context) {
+/* Leaves out a launch that has nothing to do. */
+static rp_status add_launch(compilation *c, rp_draft *draft) {
+    if (draft->launch.tasks == 0) {
+        return RP_OK;
+    }
+    if (draft->launch.kernel != RP_NONE) {
+        RP_TRY(number_kernel(c, &draft->kernel, &draft->launch.kernel));
+    }
+    draft->launch.group = c->group;
+    RP_PUSH(c->arena, &c->result->plan.launches, draft->launch);
+    return RP_OK;
+}
+
+static rp_status add_launches(void *context) {
     compilation *c = context;
-    const rp_fusion *fusion = &c->result->fusion;
+    rp_fusion *fusion = &c->result->fusion;
     rp_lowered lowered = rp_lower_group(fusion, c->group, &c->scratch);
     rp_footprint *footprint = &c->footprints[c->group];
     RP_COPY_VECTOR(c->arena, &footprint->accesses, &lowered.accesses);
     footprint->races = rp_find_races(fusion, &lowered, c->arena);
-
-    rp_launch launch = {0};
-    if (lowered.kernel.body.count > 0) {
-        rp_tiling tiling = rp_tile(&lowered.kernel, c->request->target, &c->scratch);
-        launch = rp_describe_launch(fusion, &lowered, &tiling);
+    if (lowered.kernel.body.count == 0) {
+        return RP_OK;
     }
-    launch.group = c->group;
-    if (launch.tasks != 0) {
-        RP_TRY(number_kernel(c, &lowered.kernel, &launch.kernel));
+    rp_drafts drafts = rp_target_is_gpu(fusion->target)
+                           ? rp_draft_for_gpu(fusion, c->group, &lowered, &c->scratch)
+                           : rp_draft_for_cpu(fusion, &lowered, &c->scratch);
+    for (int i = 0; i < drafts.count; i++) {
+        RP_TRY(add_launch(c, &drafts.items[i]));
     }
-    RP_PUSH(c->arena, &c->result->plan.launches, launch);
     return RP_OK;
-}
-
-/* An empty launch keeps the call's place while the plan is scheduled. */
-static void add_call(compilation *c) {
-    c->footprints[c->group].accesses = rp_add_call(&c->result->fusion, c->group);
-    RP_PUSH(c->arena, &c->result->plan.launches, {.group = c->group});
 }
 
 static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const bool *staged) {
     rp_compiled *result = c->result;
-    *result = (rp_compiled){.fusion = {.ir = ir, .arena = c->arena, .plan = &result->plan}};
+    *result = (rp_compiled){
+        .fusion = {
+            .ir = ir, .target = c->request->target, .arena = c->arena, .plan = &result->plan}};
     c->kernel_numbers = (rp_interner){0};
     rp_choose_roots(&result->fusion, checks, staged);
     rp_form_groups(&result->fusion);
@@ -113,31 +110,37 @@ static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const 
     for (c->group = 0; c->group < result->fusion.groups.count; c->group++) {
         rp_value anchor = result->fusion.groups.items[c->group].anchor;
         if (result->fusion.values[anchor].role == RP_ROLE_CALL) {
-            add_call(c);
+            c->footprints[c->group].accesses = rp_add_call(&result->fusion, c->group);
             continue;
         }
-        RP_TRY(rp_arena_guard(&c->scratch, add_launch, c));
+        RP_TRY(rp_arena_guard(&c->scratch, add_launches, c));
         rp_arena_release(&c->scratch);
     }
-    return RP_OK;
+    if (result->plan.guard == RP_NONE) {
+        return RP_OK;
+    }
+    rp_draft verdict = rp_draft_verdict(&result->fusion);
+    return add_launch(c, &verdict);
 }
 
-static void trace(const compilation *c, const char *pass, const rp_ir *ir) {
+static rp_ir *after(const compilation *c, const char *pass, rp_ir *ir) {
     if (c->request->trace) {
         rp_print(c->request->trace, "after \"%s\":\n", pass);
         rp_ir_print(ir, c->request->trace);
     }
+    return ir;
 }
 
 static rp_status compile(void *context) {
     compilation *c = context;
     rp_checks checks = {0};
-    rp_ir *ir = rp_specialise(c->request->graph->ir, c->request->dims, c->arena, &checks);
-    trace(c, "specialise", ir);
-    for (size_t i = 0; i < sizeof passes / sizeof passes[0]; i++) {
-        ir = passes[i].run(ir);
-        trace(c, passes[i].name, ir);
-    }
+    const rp_compile_request *request = c->request;
+    rp_ir *ir =
+        after(c, "specialise", rp_specialise(request->graph->ir, request->dims, c->arena, &checks));
+    ir = after(c, "expand", rp_expand_ops(ir));
+    ir = after(c, "choose layouts", rp_choose_layouts(ir));
+    ir = after(c, "split sums", rp_split_sums(ir, request->target));
+    ir = after(c, "place patches", rp_place_patches(ir));
     /* Each round that fails gives up updating some state in place. */
     bool *staged = RP_NEW(c->arena, bool, ir->slots[RP_SLOT_STATE].count);
     uint32_t node_count = ir->nodes.count;

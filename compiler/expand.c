@@ -9,8 +9,19 @@ enum {
     MAX_RESULTS = 4
 };
 
+/* Integers wrap, so widening a product's operands and narrowing its result changes nothing. */
+static rp_value widen(rp_rewriter *r, rp_value x, rp_op op) {
+    rp_dtype dtype = rp_type_of(r, x).dtype;
+    if (rp_dtype_is_half(dtype)) {
+        return rp_emit_cast(r, x, RP_F32);
+    }
+    return op == RP_OP_MATMUL && rp_dtype_size(dtype) < 4 ? rp_emit_cast(r, x, RP_I32) : x;
+}
+
 /* A product with a vector would fill one row or column of each register tile, so it is a sum. */
 rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b) {
+    a = widen(r, a, RP_OP_MATMUL);
+    b = widen(r, b, RP_OP_MATMUL);
     rp_type left = rp_type_of(r, a);
     rp_type right = rp_type_of(r, b);
     int last = left.rank - 1;
@@ -31,15 +42,6 @@ rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b) {
         return rp_emit_reduce(r, terms, RP_OP_ADD, 1U << (last - 1));
     }
     return RP_APPLY(r, MATMUL, a, b);
-}
-
-/* Integers wrap, so widening a product's operands and narrowing its result changes nothing. */
-static rp_value widen(rp_rewriter *r, rp_value x, rp_op op) {
-    rp_dtype dtype = rp_type_of(r, x).dtype;
-    if (rp_dtype_is_half(dtype)) {
-        return rp_emit_cast(r, x, RP_F32);
-    }
-    return op == RP_OP_MATMUL && rp_dtype_size(dtype) < 4 ? rp_emit_cast(r, x, RP_I32) : x;
 }
 
 static bool has_own_log_sum_exp(const rp_ir *ir, const rp_node *gradient) {
@@ -82,8 +84,10 @@ static rp_value expand_node(rp_rewriter *r, rp_value value, const rp_node *node)
         return rp_emit(r, node);
     }
     rp_value *operands = RP_NEW(r->arena, rp_value, node->operand_count);
+    bool only_multiplies = node->op == RP_OP_MATMUL ||
+                           (node->op >= RP_OP_CONVOLUTION && node->op <= RP_OP_CONVOLUTION_DW);
     for (uint32_t i = 0; i < node->operand_count; i++) {
-        operands[i] = widen(r, node->operands[i], node->op);
+        operands[i] = only_multiplies ? node->operands[i] : widen(r, node->operands[i], node->op);
     }
     rp_node wide = *node;
     wide.operands = operands;

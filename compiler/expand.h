@@ -1,5 +1,6 @@
-/* The larger expansions of rp_expand_ops. Operands are f32 or f64, or integers of 32 bits or more.
- */
+/* The larger expansions of rp_expand_ops. Results are f32 or f64, or integers of 32 bits or more,
+ * and so are the operands of attention. A product widens its operands last, so that a target which
+ * multiplies narrow types still sees them. */
 #ifndef RP_COMPILER_EXPAND_H
 #define RP_COMPILER_EXPAND_H
 

@@ -1,6 +1,7 @@
 #include "reprise/explain.h"
 
 #include "compiler/compile.h"
+#include "compiler/cuda/source.h"
 #include "compiler/generate.h"
 #include "compiler/tiling.h"
 #include "graph/custom.h"
@@ -28,8 +29,9 @@ static void print_buffer(explanation *e, uint32_t number) {
     rp_print(&e->text, "  b%u: %s bytes, ", number, phrase_of(e, buffer->bytes).text);
     if (buffer->place == RP_PLACE_WORKSPACE) {
         rp_print(&e->text, "stages %u to %u\n", buffer->first_stage, buffer->last_stage);
-    } else if (buffer->place == RP_PLACE_RANDOM) {
-        rp_print(&e->text, "the random state\n");
+    } else if (buffer->place > RP_PLACE_SCALAR) {
+        rp_print(&e->text, "the %s\n",
+                 buffer->place == RP_PLACE_RANDOM ? "random state" : "report");
     } else {
         rp_slot_kind kind = kinds[buffer->place];
         rp_print(&e->text, "%s %s\n", rp_slot_kind_name(kind),
@@ -37,10 +39,21 @@ static void print_buffer(explanation *e, uint32_t number) {
     }
 }
 
+static void print_product(explanation *e, const rp_product *product) {
+    rp_print(&e->text, "  cuBLAS %s", rp_dtype_name(product->dtype));
+    for (int role = 0; role < RP_AXIS_ROLES; role++) {
+        rp_print(&e->text, "%s%s", role ? " x " : " ", phrase_of(e, product->extents[role]).text);
+    }
+    rp_print(&e->text, ", %u packed (", product->packed);
+}
+
 static void print_launch(explanation *e, const rp_launch *launch) {
     rp_writer *text = &e->text;
-    rp_print(text, "  k%u %s(", launch->kernel,
-             rp_kernel_kind_name(e->compiled.kernels.items[launch->kernel].kind));
+    if (launch->kernel == RP_NONE) {
+        print_product(e, &e->compiled.plan.products.items[launch->product]);
+    } else {
+        rp_print(text, "  k%u %s(", launch->kernel, rp_kernel_kind_name(launch->kind));
+    }
     for (uint32_t i = 0; i < launch->arguments.count; i++) {
         rp_argument argument = launch->arguments.items[i];
         rp_print(text, "%sb%u", i ? ", " : "", argument.buffer);
@@ -102,10 +115,15 @@ static void print_plan(explanation *e) {
 
 static rp_status print_kernel(explanation *e, uint32_t number) {
     const rp_kernel *kernel = &e->compiled.kernels.items[number];
-    rp_tiling tiling = rp_tile(kernel, e->request.target, &e->arena);
-    rp_print(&e->text, "k%u: ", number);
-    rp_kernel_print(kernel, &e->text);
-    rp_tiling_print(kernel, &tiling, &e->text);
+    if (rp_target_is_gpu(e->request.target)) {
+        rp_print(&e->text, "\n// k%u: %s\n", number, rp_kernel_kind_name(kernel->kind));
+        rp_cuda_print(kernel, &e->arena, &e->text);
+    } else {
+        rp_tiling tiling = rp_tile(kernel, e->request.target, &e->arena);
+        rp_print(&e->text, "k%u: ", number);
+        rp_kernel_print(kernel, &e->text);
+        rp_tiling_print(kernel, &tiling, &e->text);
+    }
     if (e->parts & RP_EXPLAIN_ASSEMBLY) {
         rp_writer_release(&e->assembly);
         RP_TRY(rp_generate(&(rp_generation){kernel, &e->assembly}, 1, e->request.target,
@@ -132,9 +150,13 @@ static rp_status explain(void *context) {
     if (e->parts & RP_EXPLAIN_PLAN) {
         print_plan(e);
     }
-    for (uint32_t i = 0;
-         (e->parts & (RP_EXPLAIN_KERNELS | RP_EXPLAIN_ASSEMBLY)) && i < e->compiled.kernels.count;
-         i++) {
+    if (!(e->parts & (RP_EXPLAIN_KERNELS | RP_EXPLAIN_ASSEMBLY))) {
+        return RP_OK;
+    }
+    if (rp_target_is_gpu(e->request.target)) {
+        rp_print(&e->text, "// %s\n%s", RP_CUDA_PRELUDE_NAME, rp_cuda_prelude);
+    }
+    for (uint32_t i = 0; i < e->compiled.kernels.count; i++) {
         RP_TRY(print_kernel(e, i));
     }
     return RP_OK;

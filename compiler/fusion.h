@@ -7,8 +7,8 @@
 #ifndef RP_COMPILER_FUSION_H
 #define RP_COMPILER_FUSION_H
 
-#include "compiler/kernel.h"
 #include "compiler/plan.h"
+#include "compiler/target.h"
 
 typedef enum rp_role {
     RP_ROLE_DEAD,
@@ -42,6 +42,7 @@ typedef struct rp_group {
 
 typedef struct rp_fusion {
     rp_ir *ir;
+    const rp_target *target;
     rp_arena *arena;
     rp_plan *plan;
     rp_placement *values;
@@ -57,6 +58,8 @@ void rp_choose_roots(rp_fusion *fusion, const rp_checks *checks, const bool *sta
 /* Groups the roots, and gives a buffer to each that another group reads. */
 void rp_form_groups(rp_fusion *fusion);
 
+/* A new buffer that holds no value of the graph. */
+uint32_t rp_add_buffer(rp_fusion *fusion, rp_place place, rp_extent bytes);
 /* The buffer of a value; a new one in the workspace if it has none. */
 uint32_t rp_buffer_for(rp_fusion *fusion, rp_value value);
 /* A new buffer in the workspace, of the size of `model`. */

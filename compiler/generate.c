@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "compiler/compile.h"
+#include "compiler/cuda/source.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -83,7 +84,7 @@ rp_status rp_generate(const rp_generation *jobs, size_t count, const rp_target *
     if (count == 0) {
         return RP_OK;
     }
-    RP_TRY(load_generator(&b.generator));
+    RP_TRY((rp_target_is_gpu(target) ? rp_nvrtc_generator : load_generator)(&b.generator));
     pthread_t helpers[MOST_THREADS];
     int started = 0;
     while (started + 1 < threads && started < MOST_THREADS && (size_t)started + 1 < count &&

@@ -1,4 +1,4 @@
-/* Machine code for kernel descriptions. The first call loads the module that holds LLVM. */
+/* Machine code for kernel descriptions. The first call for a target loads LLVM or NVRTC. */
 #ifndef RP_COMPILER_GENERATE_H
 #define RP_COMPILER_GENERATE_H
 

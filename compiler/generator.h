@@ -13,7 +13,7 @@ typedef void rp_kernel_function(const uint64_t *words, int64_t first_task, int64
 #define RP_KERNEL_SYMBOL "kernel"
 
 typedef enum rp_code_form {
-    RP_CODE_OBJECT, /* relocatable ELF */
+    RP_CODE_OBJECT, /* relocatable ELF, or a cubin */
     RP_CODE_ASSEMBLY,
 } rp_code_form;
 

@@ -182,8 +182,9 @@ static void find_sources(grouper *g, rp_value root) {
 }
 
 static bool can_merge(const grouper *g, const cluster *a, const cluster *b) {
-    if (a->cost + b->cost > MOST_COST || a->kind > RP_KERNEL_CONTRACTION ||
-        b->kind > RP_KERNEL_CONTRACTION) {
+    rp_kernel_kind last =
+        rp_target_has_epilogues(g->fusion->target) ? RP_KERNEL_CONTRACTION : RP_KERNEL_REDUCE;
+    if (a->cost + b->cost > MOST_COST || a->kind > last || b->kind > last) {
         return false;
     }
     return a->kind == RP_KERNEL_MAP || b->kind == RP_KERNEL_MAP ||

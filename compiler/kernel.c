@@ -136,7 +136,8 @@ void rp_kernel_write(const rp_kernel *kernel, rp_writer *bytes) {
 }
 
 const char *rp_kernel_kind_name(rp_kernel_kind kind) {
-    static const char *const names[] = {"map", "reduce", "contraction", "scan", "scatter", "sort"};
+    static const char *const names[] = {"map",     "reduce", "contraction", "scan",
+                                        "scatter", "sort",   "verdict"};
     return names[kind];
 }
 

@@ -19,6 +19,8 @@ typedef enum rp_kernel_kind {
     RP_KERNEL_SCAN, /* from here on, the reduced axes must be walked in order */
     RP_KERNEL_SCATTER,
     RP_KERNEL_SORT,
+    RP_KERNEL_VERDICT, /* has no body: see rp_plan */
+    RP_KERNEL_KINDS
 } rp_kernel_kind;
 
 typedef enum rp_axis_role {
@@ -26,6 +28,7 @@ typedef enum rp_axis_role {
     RP_AXIS_ROW,    /* parallel too, and a contraction's second operand does not depend on it */
     RP_AXIS_COLUMN, /* likewise for the first operand */
     RP_AXIS_REDUCED,
+    RP_AXIS_ROLES
 } rp_axis_role;
 
 typedef struct rp_axis {

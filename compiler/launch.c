@@ -1,31 +1,15 @@
 #include "compiler/launch.h"
 
 #include "base/arithmetic.h"
+#include "compiler/tiling.h"
 
-/* The positions on some axes of the kernel, as an extent of the graph. */
-static rp_extent length_of(const rp_fusion *f, const rp_lowered *lowered, uint32_t axes) {
+rp_extent rp_lowered_length(const rp_fusion *f, const rp_lowered *lowered, uint32_t axes) {
     rp_extent length = 1;
     for (int axis = 0; axis < lowered->kernel.axis_count; axis++) {
-        rp_extent extent =
-            rp_extent_value(lowered->parameters.items, lowered->kernel.axes[axis].extent);
+        rp_extent extent = rp_lowered_extent(lowered, lowered->kernel.axes[axis].extent);
         length = rp_has_bit(axes, axis) ? rp_extent_mul(f->ir->extents, length, extent) : length;
     }
     return length;
-}
-
-static rp_extent count_tasks(const rp_fusion *f, const rp_lowered *lowered,
-                             const rp_tiling *tiling) {
-    rp_extents *table = f->ir->extents;
-    rp_extent tasks = 1;
-    for (const rp_cut *cut = tiling->cuts; cut < tiling->cuts + RP_CUTS; cut++) {
-        rp_extent padded = rp_extent_add(table, length_of(f, lowered, cut->axes), cut->chunk - 1);
-        tasks = rp_extent_mul(table, tasks, rp_extent_div(table, padded, cut->chunk));
-    }
-    return tasks;
-}
-
-static uint32_t buffer_of(const rp_fusion *f, rp_access access) {
-    return access.value == RP_NONE ? f->random_buffer : f->values[access.value].buffer;
 }
 
 static void count_work(const rp_fusion *f, const rp_lowered *lowered, rp_launch *launch) {
@@ -34,35 +18,54 @@ static void count_work(const rp_fusion *f, const rp_lowered *lowered, rp_launch 
     for (const rp_instruction *at = kernel->body.items;
          at < kernel->body.items + kernel->body.count; at++) {
         if (at->kind == RP_DO_LOAD || at->kind == RP_DO_STORE) {
-            rp_extent touched = rp_extent_mul(table, length_of(f, lowered, at->axes),
+            rp_extent touched = rp_extent_mul(table, rp_lowered_length(f, lowered, at->axes),
                                               (int64_t)rp_dtype_size(at->dtype));
             rp_extent whole =
-                f->plan->buffers.items[buffer_of(f, lowered->accesses.items[at->immediate])].bytes;
+                f->plan->buffers.items[lowered->accesses.items[at->immediate].buffer].bytes;
             launch->bytes =
                 rp_extent_add(table, launch->bytes, rp_extent_min(table, touched, whole));
         } else if (at->kind >= RP_DO_COMPUTE && rp_dtype_is_float(at->dtype)) {
-            rp_extent count = length_of(f, lowered, at->kind == RP_DO_COMPUTE ? at->axes : ~0U);
+            rp_extent count =
+                rp_lowered_length(f, lowered, at->kind == RP_DO_COMPUTE ? at->axes : ~0U);
             count = rp_extent_mul(table, count, at->kind == RP_DO_PRODUCT ? 2 : 1);
             launch->flops = rp_extent_add(table, launch->flops, count);
         }
     }
 }
 
-rp_launch rp_describe_launch(const rp_fusion *f, const rp_lowered *lowered,
-                             const rp_tiling *tiling) {
-    rp_extents *table = f->ir->extents;
-    rp_launch launch = {.tasks = count_tasks(f, lowered, tiling),
-                        .task_cycles = tiling->task_cycles};
+rp_draft rp_draft_launch(const rp_fusion *f, const rp_lowered *lowered) {
+    rp_launch launch = {.kind = lowered->kernel.kind};
     for (uint32_t i = 0; i < lowered->accesses.count; i++) {
         rp_access access = lowered->accesses.items[i];
-        RP_PUSH(f->arena, &launch.arguments, {buffer_of(f, access), access.byte_offset});
+        RP_PUSH(f->arena, &launch.arguments, {access.buffer, access.byte_offset});
     }
     RP_COPY_VECTOR(f->arena, &launch.parameters, &lowered->parameters);
     RP_COPY_VECTOR(f->arena, &launch.sources, &lowered->sources);
-    rp_extent positions = length_of(f, lowered, rp_kernel_axes(&lowered->kernel, RP_AXIS_REDUCED));
-    launch.scratch_bytes =
-        rp_extent_add(table, rp_extent_mul(table, positions, tiling->scratch_per_position),
-                      tiling->scratch_bytes);
     count_work(f, lowered, &launch);
-    return launch;
+    return (rp_draft){launch, lowered->kernel};
+}
+
+static rp_extent count_tasks(const rp_fusion *f, const rp_lowered *lowered,
+                             const rp_tiling *tiling) {
+    rp_extents *table = f->ir->extents;
+    rp_extent tasks = 1;
+    for (const rp_cut *cut = tiling->cuts; cut < tiling->cuts + RP_CUTS; cut++) {
+        rp_extent padded =
+            rp_extent_add(table, rp_lowered_length(f, lowered, cut->axes), cut->chunk - 1);
+        tasks = rp_extent_mul(table, tasks, rp_extent_div(table, padded, cut->chunk));
+    }
+    return tasks;
+}
+
+rp_drafts rp_draft_for_cpu(rp_fusion *f, const rp_lowered *lowered, rp_arena *arena) {
+    rp_extents *table = f->ir->extents;
+    rp_tiling tiling = rp_tile(&lowered->kernel, f->target, arena);
+    rp_extent positions =
+        rp_lowered_length(f, lowered, rp_kernel_axes(&lowered->kernel, RP_AXIS_REDUCED));
+    rp_draft draft = rp_draft_launch(f, lowered);
+    draft.launch.tasks = count_tasks(f, lowered, &tiling);
+    draft.launch.task_cycles = tiling.task_cycles;
+    draft.launch.scratch_bytes = rp_extent_add(
+        table, rp_extent_mul(table, positions, tiling.scratch_per_position), tiling.scratch_bytes);
+    return (rp_drafts){1, {draft}};
 }

@@ -1,11 +1,34 @@
+/* From a lowered group to the launches that do its work. */
 #ifndef RP_COMPILER_LAUNCH_H
 #define RP_COMPILER_LAUNCH_H
 
 #include "compiler/lower.h"
-#include "compiler/tiling.h"
 
-/* All of a launch but its kernel's number and its stage, in the fusion's arena. */
-rp_launch rp_describe_launch(const rp_fusion *fusion, const rp_lowered *lowered,
-                             const rp_tiling *tiling);
+/* A launch that lacks its kernel's number and its stage. It lives in the fusion's arena, and its
+ * kernel in the one that it was lowered in. */
+typedef struct rp_draft {
+    rp_launch launch;
+    rp_kernel kernel; /* unless the launch's is RP_NONE */
+} rp_draft;
+
+/* In the order in which they run. */
+typedef struct rp_drafts {
+    int count;
+    rp_draft items[3];
+} rp_drafts;
+
+/* The positions on some axes of the kernel, as an extent of the graph. */
+rp_extent rp_lowered_length(const rp_fusion *fusion, const rp_lowered *lowered, uint32_t axes);
+
+/* What is the same for every target: all but the tasks and how they are run. */
+rp_draft rp_draft_launch(const rp_fusion *fusion, const rp_lowered *lowered);
+
+/* These run under the guard of `arena`, where `lowered` lives. */
+rp_drafts rp_draft_for_cpu(rp_fusion *fusion, const rp_lowered *lowered, rp_arena *arena);
+rp_drafts rp_draft_for_gpu(rp_fusion *fusion, uint32_t group, const rp_lowered *lowered,
+                           rp_arena *arena);
+
+/* For a plan that has a guard. */
+rp_draft rp_draft_verdict(rp_fusion *fusion);
 
 #endif

@@ -65,18 +65,30 @@ static uint32_t stepped(lowerer *l, rp_extent start, int64_t step, uint32_t inde
     return rp_index_add(&l->b, rp_index_constant(&l->b, start), index, step);
 }
 
+static rp_access place_of(const lowerer *l, rp_value value) {
+    return (rp_access){.value = value, .buffer = l->fusion->values[value].buffer};
+}
+
+static rp_access bare_buffer(uint32_t buffer) {
+    return (rp_access){.value = RP_NONE, .buffer = buffer};
+}
+
+static bool is_same_place(rp_access a, rp_access b) {
+    return a.value == b.value && a.buffer == b.buffer && a.byte_offset == b.byte_offset;
+}
+
 /* Completes a load or a store. The index's offset moves into the argument, so that kernels which
  * differ only in where their slices start are one kernel. */
-static uint32_t add_access(lowerer *l, rp_instruction instruction, rp_value value, uint32_t mask) {
+static uint32_t add_access(lowerer *l, rp_instruction instruction, rp_access wanted,
+                           uint32_t mask) {
     uint32_t *index = &instruction.operands[0];
     rp_extent offset = rp_kernel_at(&l->b.kernel, *index)->immediate;
     *index = rp_index_add(&l->b, *index, rp_index_constant(&l->b, offset), -1);
-    rp_access wanted = {
-        value, rp_extent_mul(l->b.extents, offset, (int64_t)rp_dtype_size(instruction.dtype)),
-        instruction.kind == RP_DO_STORE};
+    wanted.byte_offset =
+        rp_extent_mul(l->b.extents, offset, (int64_t)rp_dtype_size(instruction.dtype));
+    wanted.written = instruction.kind == RP_DO_STORE;
     uint32_t at = 0;
-    while (at < l->accesses.count && (l->accesses.items[at].value != value ||
-                                      l->accesses.items[at].byte_offset != wanted.byte_offset)) {
+    while (at < l->accesses.count && !is_same_place(l->accesses.items[at], wanted)) {
         at++;
     }
     if (at == l->accesses.count) {
@@ -87,6 +99,22 @@ static uint32_t add_access(lowerer *l, rp_instruction instruction, rp_value valu
         instruction.operands[instruction.operand_count++] = mask;
     }
     return add(l, instruction);
+}
+
+static uint32_t load(lowerer *l, rp_access place, rp_dtype dtype, uint32_t index, uint32_t mask) {
+    rp_instruction instruction = {
+        .kind = RP_DO_LOAD, .dtype = dtype, .operand_count = 1, .operands = {index}};
+    return add_access(l, instruction, place, mask);
+}
+
+static void store_at(lowerer *l, rp_access place, uint32_t index, uint32_t element, rp_op combiner,
+                     uint32_t mask) {
+    rp_instruction instruction = {.kind = RP_DO_STORE,
+                                  .op = combiner,
+                                  .dtype = rp_kernel_at(&l->b.kernel, element)->dtype,
+                                  .operand_count = 2,
+                                  .operands = {index, element}};
+    add_access(l, instruction, place, mask);
 }
 
 /* Whether the index is in range even where the masks round it are false. */
@@ -110,9 +138,7 @@ static uint32_t fetch(lowerer *l, rp_value value, const rp_type *type, const rp_
     if (mask != RP_NONE && is_always_inside(l, index, rp_type_count(l->b.extents, type))) {
         mask = RP_NONE;
     }
-    rp_instruction load = {
-        .kind = RP_DO_LOAD, .dtype = type->dtype, .operand_count = 1, .operands = {index}};
-    return add_access(l, load, value, mask);
+    return load(l, place_of(l, value), type->dtype, index, mask);
 }
 
 static uint32_t lower_node(lowerer *l, const rp_node *node, const rp_point *point, uint32_t mask);
@@ -204,11 +230,8 @@ static uint32_t lower_random(lowerer *l, const rp_node *node, const rp_point *po
                              .immediate = node->attributes[0]};
     random.operands[0] = rp_point_flatten(&l->b, point, &node->type);
     for (int word = 0; word < 2; word++) {
-        rp_instruction load = {.kind = RP_DO_LOAD,
-                               .dtype = RP_U64,
-                               .operand_count = 1,
-                               .operands = {rp_index_constant(&l->b, word)}};
-        random.operands[1 + word] = add_access(l, load, RP_NONE, RP_NONE);
+        random.operands[1 + word] = load(l, bare_buffer(l->fusion->random_buffer), RP_U64,
+                                         rp_index_constant(&l->b, word), RP_NONE);
     }
     return add(l, random);
 }
@@ -245,13 +268,14 @@ static uint32_t lower_node(lowerer *l, const rp_node *node, const rp_point *poin
 
 static void store(lowerer *l, rp_value value, const rp_point *point, uint32_t element,
                   rp_op combiner, uint32_t mask) {
-    const rp_type *type = rp_ir_type(l->ir, value);
-    rp_instruction instruction = {.kind = RP_DO_STORE,
-                                  .op = combiner,
-                                  .dtype = type->dtype,
-                                  .operand_count = 2,
-                                  .operands = {rp_point_flatten(&l->b, point, type), element}};
-    add_access(l, instruction, value, mask);
+    const rp_plan *plan = l->fusion->plan;
+    rp_access place = place_of(l, value);
+    if (plan->guard != RP_NONE && plan->buffers.items[place.buffer].place == RP_PLACE_STATE) {
+        uint32_t first = rp_index_constant(&l->b, 0);
+        mask = both(l, mask, load(l, bare_buffer(plan->guard), RP_BOOL, first, RP_NONE));
+    }
+    uint32_t index = rp_point_flatten(&l->b, point, rp_ir_type(l->ir, value));
+    store_at(l, place, index, element, combiner, mask);
 }
 
 static void lower_patch(lowerer *l, rp_value value, rp_point point) {
@@ -297,18 +321,12 @@ static uint32_t lower_root(lowerer *l, const rp_node *node, const rp_point *poin
     return add(l, fold);
 }
 
-static void lower_members(lowerer *l, const rp_group *group, const rp_space *space,
-                          const axis_list *list) {
-    uint32_t indices[RP_MAX_RANK + 1];
-    for (size_t i = 0; i < RP_COUNT_OF(indices); i++) {
-        indices[i] = rp_index_constant(&l->b, 0);
-    }
-    for (int axis = 0; axis < list->count; axis++) {
-        uint32_t position =
-            add(l, (rp_instruction){.kind = RP_DO_AXIS, .dtype = RP_I64, .immediate = axis});
-        uint32_t *index = &indices[list->origins[axis]];
-        *index = rp_index_add(&l->b, rp_index_of(&l->b, position), *index, list->axes[axis].extent);
-    }
+/* `indices` has one for each axis of the space. */
+typedef void body_maker(lowerer *l, const void *subject, const uint32_t *indices);
+
+static void lower_members(lowerer *l, const void *subject, const uint32_t *indices) {
+    const rp_space *space = subject;
+    const rp_group *group = &l->fusion->groups.items[l->group];
     rp_point point;
     memcpy(point.at, indices, sizeof point.at);
     rp_type rows = rp_type_collapse(space->shape, space->reduced);
@@ -381,16 +399,29 @@ static rp_indices sorted_set(rp_indices numbers) {
     return numbers;
 }
 
-rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t group_number, rp_arena *arena) {
-    const rp_group *group = &fusion->groups.items[group_number];
-    rp_space space = rp_space_of(fusion, group->anchor);
-    axis_list list = list_axes(fusion, group, &space);
+static void make_body(lowerer *l, const axis_list *list, body_maker *make, const void *subject) {
+    uint32_t indices[RP_MAX_RANK + 1];
+    for (size_t i = 0; i < RP_COUNT_OF(indices); i++) {
+        indices[i] = rp_index_constant(&l->b, 0);
+    }
+    for (int axis = 0; axis < list->count; axis++) {
+        uint32_t position =
+            add(l, (rp_instruction){.kind = RP_DO_AXIS, .dtype = RP_I64, .immediate = axis});
+        uint32_t *index = &indices[list->origins[axis]];
+        *index = rp_index_add(&l->b, rp_index_of(&l->b, position), *index, list->axes[axis].extent);
+    }
+    make(l, subject, indices);
+}
+
+static rp_lowered lower_kernel(const rp_fusion *fusion, uint32_t group, rp_kernel_kind kind,
+                               axis_list list, body_maker *make, const void *subject,
+                               rp_arena *arena) {
     for (;;) {
-        lowerer l = {.fusion = fusion, .ir = fusion->ir, .group = group_number};
+        lowerer l = {.fusion = fusion, .ir = fusion->ir, .group = group};
         l.b = (rp_body_builder){.arena = arena, .extents = fusion->ir->extents, .split_axis = -1};
-        l.b.kernel = (rp_kernel){.kind = group->kind, .axis_count = list.count};
+        l.b.kernel = (rp_kernel){.kind = kind, .axis_count = list.count};
         memcpy(l.b.kernel.axes, list.axes, sizeof list.axes);
-        lower_members(&l, group, &space, &list);
+        make_body(&l, &list, make, subject);
         int split = l.b.split_axis;
         if (split < 0 || list.count == RP_MAX_AXES) {
             rp_lowered lowered = {.sources = sorted_set(l.sources)};
@@ -401,4 +432,69 @@ rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t group_number, rp_are
         outer->extent = rp_extent_div(l.b.extents, outer->extent, l.b.split_inner);
         insert_axis(&list, split + 1, (rp_axis){l.b.split_inner, outer->role}, list.origins[split]);
     }
+}
+
+rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t number, rp_arena *arena) {
+    const rp_group *group = &fusion->groups.items[number];
+    rp_space space = rp_space_of(fusion, group->anchor);
+    return lower_kernel(fusion, number, group->kind, list_axes(fusion, group, &space),
+                        lower_members, &space, arena);
+}
+
+/* An operand of a matmul, and the axes of it that are stored, the outermost first. */
+typedef struct packed_operand {
+    const rp_packing *packing;
+    const rp_node *matmul;
+    axis_list stored;
+} packed_operand;
+
+static uint32_t narrow(lowerer *l, uint32_t element, rp_dtype dtype) {
+    const rp_instruction *wide = rp_kernel_at(&l->b.kernel, element);
+    if (wide->dtype == dtype) {
+        return element;
+    }
+    bool was_narrow = wide->kind == RP_DO_COMPUTE && wide->op == RP_OP_CAST &&
+                      rp_kernel_at(&l->b.kernel, wide->operands[0])->dtype == dtype;
+    return was_narrow ? wide->operands[0] : compute(l, RP_OP_CAST, dtype, element, 0, 0);
+}
+
+static void pack_operand(lowerer *l, const void *subject, const uint32_t *indices) {
+    const packed_operand *operand = subject;
+    const rp_packing *packing = operand->packing;
+    rp_point point;
+    memcpy(point.at, indices, sizeof point.at);
+    uint32_t element = lower(l, operand->matmul->operands[packing->side], &point, RP_NONE);
+    uint32_t index = rp_index_constant(&l->b, 0);
+    for (int i = 0; i < operand->stored.count; i++) {
+        index = rp_index_add(&l->b, indices[operand->stored.origins[i]], index,
+                             operand->stored.axes[i].extent);
+    }
+    RP_PUSH(l->b.arena, &l->sources, operand->matmul->source);
+    store_at(l, bare_buffer(packing->buffer), index, narrow(l, element, packing->dtype), RP_OP_COPY,
+             RP_NONE);
+}
+
+rp_lowered rp_lower_operand(const rp_fusion *fusion, uint32_t group, const rp_packing *packing,
+                            rp_arena *arena) {
+    packed_operand operand = {
+        packing, rp_ir_node(fusion->ir, fusion->groups.items[group].anchor), {0}};
+    rp_type shape = operand.matmul->type;
+    int depth = shape.rank - 1 - packing->side;
+    int own = shape.rank - 2 + packing->side;
+    shape.shape[depth] = rp_ir_type(fusion->ir, operand.matmul->operands[0])->shape[shape.rank - 1];
+
+    int order[RP_MAX_RANK] = {packing->outer == RP_AXIS_REDUCED ? depth : own};
+    int count = 1;
+    for (int axis = 0; packing->has_batch && axis < shape.rank - 2; axis++) {
+        order[count++] = axis;
+    }
+    order[count++] = depth + own - order[0];
+    for (int i = 0; i < count; i++) {
+        if (shape.shape[order[i]] != 1) {
+            insert_axis(&operand.stored, operand.stored.count,
+                        (rp_axis){shape.shape[order[i]], RP_AXIS_PARALLEL}, order[i]);
+        }
+    }
+    return lower_kernel(fusion, group, RP_KERNEL_MAP, operand.stored, pack_operand, &operand,
+                        arena);
 }

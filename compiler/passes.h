@@ -5,13 +5,14 @@
 #define RP_COMPILER_PASSES_H
 
 #include "compiler/plan.h"
+#include "compiler/target.h"
 
 /* Replaces each dim that is not RP_VARIES with its value, and makes each check in the data an
  * output after the graph's own: a u64. Each is appended to `checks`, without its buffer. Custom ops
  * get their guards (guard.h). */
 rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_checks *checks);
 
-/* Rewrites what the CPU has no kernel for in terms of what it has: convolution, attention, products
+/* Rewrites what has no kernel in terms of what has: convolution, attention, products
  * with a vector, and sums in narrow types. Afterwards only a custom op has several results, and a
  * copy means that its value is to be stored. */
 rp_ir *rp_expand_ops(const rp_ir *ir);
@@ -20,7 +21,7 @@ rp_ir *rp_expand_ops(const rp_ir *ir);
 rp_ir *rp_choose_layouts(const rp_ir *ir);
 
 /* Cuts long sums that would make few tasks into partial sums and their total. */
-rp_ir *rp_split_sums(const rp_ir *ir);
+rp_ir *rp_split_sums(const rp_ir *ir, const rp_target *target);
 
 /* Decides which overwrites change their base in place, as scatters always do, and gives each chain
  * of such patches a copy to start from. */

@@ -20,6 +20,11 @@ static uint32_t code_index(codec *c, uint32_t index, uint64_t limit) {
     return rp_read_index(&c->reader, limit);
 }
 
+/* The same for an index that may be RP_NONE. */
+static uint32_t code_optional(codec *c, uint32_t index, uint64_t limit) {
+    return code_index(c, index + 1, limit + 1) - 1;
+}
+
 static void code_extent(codec *c, rp_extent *extent) {
     if (c->writer) {
         rp_write_signed(c->writer, *extent);
@@ -78,7 +83,11 @@ static void code_buffer(codec *c, const rp_plan *plan, rp_plan_buffer *buffer) {
 }
 
 static void code_launch(codec *c, const rp_plan *plan, rp_launch *launch) {
-    launch->kernel = code_index(c, launch->kernel, plan->kernels.count);
+    launch->kind = code_index(c, launch->kind, RP_KERNEL_KINDS);
+    launch->kernel = code_optional(c, launch->kernel, plan->kernels.count);
+    if (launch->kernel == RP_NONE) {
+        launch->product = code_index(c, launch->product, plan->products.count);
+    }
     launch->stage = code_index(c, launch->stage, plan->stage_count);
     CODE_LENGTH(c, &launch->arguments);
     for (uint32_t i = 0; i < launch->arguments.count; i++) {
@@ -93,6 +102,8 @@ static void code_launch(codec *c, const rp_plan *plan, rp_launch *launch) {
     code_extent(c, &launch->tasks);
     code_extent(c, &launch->scratch_bytes);
     launch->task_cycles = code_index(c, launch->task_cycles, UINT32_MAX);
+    launch->block_threads = code_index(c, launch->block_threads, UINT32_MAX);
+    launch->block_tasks = code_index(c, launch->block_tasks, UINT32_MAX);
     code_extent(c, &launch->flops);
     code_extent(c, &launch->bytes);
     CODE_LENGTH(c, &launch->sources);
@@ -100,6 +111,22 @@ static void code_launch(codec *c, const rp_plan *plan, rp_launch *launch) {
         launch->sources.items[i] =
             code_index(c, launch->sources.items[i], c->ir ? c->ir->nodes.count : 0);
     }
+}
+
+static void code_product(codec *c, rp_product *product) {
+    product->dtype = code_index(c, product->dtype, RP_DTYPE_END);
+    for (int role = 0; role < RP_AXIS_ROLES; role++) {
+        code_extent(c, &product->extents[role]);
+    }
+    for (rp_matrices *operand = product->operands; operand < product->operands + 2; operand++) {
+        operand->outer = code_index(c, operand->outer, RP_AXIS_ROLES);
+        operand->inner = code_index(c, operand->inner, RP_AXIS_ROLES);
+        code_extent(c, &operand->outer_stride);
+        code_extent(c, &operand->batch_stride);
+    }
+    product->packed = code_index(c, product->packed, 3);
+    product->in_pieces = code_index(c, product->in_pieces, 2);
+    code_extent(c, &product->piece);
 }
 
 static void code_call(codec *c, const rp_plan *plan, rp_call_step *call) {
@@ -131,6 +158,12 @@ static void code_plan(codec *c, rp_plan *plan) {
     CODE_LENGTH(c, &plan->buffers);
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
         code_buffer(c, plan, &plan->buffers.items[i]);
+    }
+    plan->guard = code_optional(c, plan->guard, plan->buffers.count);
+    plan->outputs_read_state = code_index(c, plan->outputs_read_state, 2);
+    CODE_LENGTH(c, &plan->products);
+    for (uint32_t i = 0; i < plan->products.count; i++) {
+        code_product(c, &plan->products.items[i]);
     }
     CODE_LENGTH(c, &plan->launches);
     for (uint32_t i = 0; i < plan->launches.count; i++) {

@@ -3,7 +3,7 @@
 #ifndef RP_COMPILER_PLAN_H
 #define RP_COMPILER_PLAN_H
 
-#include "base/bytes.h"
+#include "compiler/kernel.h"
 #include "graph/ir.h"
 
 /* A hash that names a kernel's machine code, or a plan. */
@@ -17,6 +17,7 @@ typedef enum rp_place {
     RP_PLACE_OUTPUT,
     RP_PLACE_SCALAR,
     RP_PLACE_RANDOM, /* two u64: the seed and the counter */
+    RP_PLACE_REPORT, /* a u64 for each check, where the host can read it */
     RP_PLACE_WORKSPACE,
     RP_PLACES
 } rp_place;
@@ -39,18 +40,46 @@ typedef RP_VECTOR(rp_extent) rp_extent_list;
 
 /* The kernel receives one word for each argument, then one for each parameter. */
 typedef struct rp_launch {
-    uint32_t kernel;
+    rp_kernel_kind kind;
+    uint32_t kernel;  /* RP_NONE if a library does the work */
+    uint32_t product; /* what it then does */
     uint32_t stage;
     uint32_t group; /* that it was lowered from; not stored */
     RP_VECTOR(rp_argument) arguments;
     rp_extent_list parameters;
     rp_extent tasks;
-    rp_extent scratch_bytes; /* for each thread */
+    rp_extent scratch_bytes; /* on a CPU: for each thread */
     uint32_t task_cycles;    /* a rough guess */
+    uint32_t block_threads;  /* on a GPU: the size of a block */
+    uint32_t block_tasks;    /* and how many tasks one does */
     rp_extent flops;         /* these two may overflow, and then have no value */
     rp_extent bytes;
     rp_indices sources; /* the graph's ops that it computes */
 } rp_launch;
+
+/* A matrix for each position of a batch. Strides are in elements. */
+typedef struct rp_matrices {
+    rp_axis_role outer;
+    rp_axis_role inner; /* has the stride 1 */
+    rp_extent outer_stride;
+    rp_extent batch_stride;
+} rp_matrices;
+
+/* A matmul for the target's library. Its launch's arguments are the two operands and the dense
+ * result, which is f32 if they are narrower. None of their addresses depends on an input, an output
+ * or a range.
+ *
+ * The launches just before it, in its own stage, may pack the operands. The last of those does so
+ * in pieces along the outer axis, each of which is multiplied before the next takes its place. That
+ * kernel's tasks are the operand's elements, and its last argument is where element 0 would lie. */
+typedef struct rp_product {
+    rp_dtype dtype;
+    rp_extent extents[RP_AXIS_ROLES];
+    rp_matrices operands[2];
+    uint32_t packed;    /* how many operands are */
+    uint32_t in_pieces; /* which of them, if any is packed */
+    rp_extent piece;    /* how much of the outer axis a piece has */
+} rp_product;
 
 /* The buffer holds a u64 that is below the limit if the op's check held: its greatest index, or
  * whether a divisor was 0. */
@@ -74,16 +103,23 @@ typedef struct rp_call_step {
 
 /* Launches and calls are sorted by stage, and those of one stage are independent. Every check and
  * call is done, and no state is written, before the stage `commit`, which may be one past the last.
- */
+ *
+ * A GPU does not wait for the host there. If it has checks, a verdict is launched in the stage
+ * before. Its tasks are the checks; its arguments are the guard, the report and their buffers; its
+ * parameters are their limits. It copies those buffers to the report, and sets the guard, a bool,
+ * to whether all checks hold. Every write to state is masked by the guard. */
 typedef struct rp_plan {
     RP_VECTOR(rp_expression) expressions;
     RP_VECTOR(rp_key) kernels;
     RP_VECTOR(rp_plan_buffer) buffers;
     RP_VECTOR(rp_launch) launches;
+    RP_VECTOR(rp_product) products;
     RP_VECTOR(rp_call_step) calls;
     rp_checks checks;
     uint32_t stage_count;
     uint32_t commit;
+    uint32_t guard;          /* its buffer, or RP_NONE */
+    bool outputs_read_state; /* some output is computed from state that the plan has written */
 } rp_plan;
 
 void rp_plan_write(const rp_plan *plan, rp_writer *bytes);

@@ -23,12 +23,18 @@ typedef struct supply {
     bool is_product; /* it is a matmul's result, element for element */
 } supply;
 
+uint32_t rp_add_buffer(rp_fusion *f, rp_place place, rp_extent bytes) {
+    RP_PUSH(f->arena, &f->plan->buffers, {.place = place, .bytes = bytes});
+    return f->plan->buffers.count - 1;
+}
+
 static uint32_t add_buffer(rp_fusion *f, rp_place place, uint32_t slot, rp_value value) {
     const rp_type *type = rp_ir_type(f->ir, value);
     rp_extent count = rp_type_count(f->ir->extents, type);
     rp_extent bytes = rp_extent_mul(f->ir->extents, count, (int64_t)rp_dtype_size(type->dtype));
-    RP_PUSH(f->arena, &f->plan->buffers, {.place = place, .slot = slot, .bytes = bytes});
-    return f->plan->buffers.count - 1;
+    uint32_t number = rp_add_buffer(f, place, bytes);
+    f->plan->buffers.items[number].slot = slot;
+    return number;
 }
 
 uint32_t rp_buffer_like(rp_fusion *f, rp_value model) {
@@ -63,10 +69,13 @@ static bool comes_from_call(const rp_node *node) {
     return node->op == RP_OP_CUSTOM || node->op == RP_OP_RESULT;
 }
 
-/* The root that writes `value` to a bound buffer: itself, unless it already lives elsewhere. */
+/* The root that writes `value` to a bound buffer: itself, unless it already lives elsewhere, or
+ * comes from a library, which can neither follow an address that changes nor obey a guard. */
 static rp_value claim(rp_fusion *f, rp_value value) {
     value = rp_without_reshapes(f->ir, value);
-    if (f->values[value].buffer != RP_NONE) {
+    bool from_library =
+        rp_ir_node(f->ir, value)->op == RP_OP_MATMUL && !rp_target_has_epilogues(f->target);
+    if (f->values[value].buffer != RP_NONE || from_library) {
         return append_copy(f, value);
     }
     f->values[value].role = RP_ROLE_ROOT;
@@ -255,8 +264,8 @@ static void choose_role(rp_fusion *f, rp_value value, demand wanted, supply *sup
     if (placed->role == RP_ROLE_DEAD) {
         /* Whatever follows a matmul is a root, so that it can join that kernel and not a later one.
          */
-        bool epilogue =
-            reads.is_product && rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
+        bool epilogue = reads.is_product && rp_target_has_epilogues(f->target) &&
+                        rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
         bool root = must_be_root(node) || epilogue || placed->cost > MOST_INLINED ||
                     (!is_transparent(f->ir, node) && is_worth_storing(placed->cost, wanted, reads));
         placed->role = root ? RP_ROLE_ROOT : RP_ROLE_INLINE;
@@ -277,8 +286,9 @@ void rp_choose_roots(rp_fusion *f, const rp_checks *checks, const bool *staged) 
     for (size_t value = 0; value < most; value++) {
         f->values[value] = (rp_placement){.buffer = RP_NONE, .group = RP_NONE};
     }
-    f->random_buffer = f->plan->buffers.count;
-    RP_PUSH(f->arena, &f->plan->buffers, {.place = RP_PLACE_RANDOM, .bytes = 2 * sizeof(uint64_t)});
+    f->random_buffer = rp_add_buffer(f, RP_PLACE_RANDOM, 2 * sizeof(uint64_t));
+    bool is_guarded = rp_target_is_gpu(f->target) && checks->count > 0;
+    f->plan->guard = is_guarded ? rp_add_buffer(f, RP_PLACE_WORKSPACE, 1) : RP_NONE;
     bind_slots(f, checks, staged);
     place_calls(f);
     demand *demands = find_demands(f);

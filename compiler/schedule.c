@@ -1,5 +1,5 @@
-/* Each launch goes in the earliest stage that its dependences allow. Besides reading what others
- * computed, a launch that writes state must follow the commit point, and all that read the old
+/* Each group goes in the earliest stage that its dependences allow. Besides reading what others
+ * computed, a group that writes state must follow the commit point, and all that read the old
  * value. Those two are wishes: where they close a cycle, the state is given up and goes by way of
  * the workspace, which costs a copy. */
 #include "compiler/schedule.h"
@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <string.h>
 
-/* The commit point is one more step, which takes no time. */
+/* The commit point is one more step, which takes no time unless it launches a verdict. */
 typedef struct step {
     rp_indices successors;
     rp_indices wishers; /* successors that only wish to be */
@@ -29,10 +29,7 @@ typedef struct scheduler {
 
 /* The slot, if the access is to state. */
 static uint32_t state_of(const rp_fusion *f, const rp_access *access) {
-    if (access->value == RP_NONE) {
-        return RP_NONE;
-    }
-    const rp_plan_buffer *buffer = &f->plan->buffers.items[f->values[access->value].buffer];
+    const rp_plan_buffer *buffer = &f->plan->buffers.items[access->buffer];
     return buffer->place == RP_PLACE_STATE ? buffer->slot : RP_NONE;
 }
 
@@ -102,15 +99,15 @@ static void connect_writers(scheduler *s) {
     }
 }
 
-static void connect_readers(scheduler *s, uint32_t launch) {
+static void connect_readers(scheduler *s, uint32_t group) {
     const rp_fusion *f = s->fusion;
-    const rp_accesses *accesses = &s->footprints[launch].accesses;
+    const rp_accesses *accesses = &s->footprints[group].accesses;
     for (uint32_t i = 0; i < accesses->count; i++) {
         const rp_access *access = &accesses->items[i];
         if (reads_old_state(f, access)) {
-            wish(s, launch, s->first_writer[f->values[access->value].buffer]);
+            wish(s, group, s->first_writer[access->buffer]);
         } else if (access->value != RP_NONE) {
-            need(s, f->values[access->value].group, launch);
+            need(s, f->values[access->value].group, group);
         }
     }
 }
@@ -123,9 +120,13 @@ static void enqueue_if_ready(scheduler *s, uint32_t number) {
     }
 }
 
+static uint32_t stage_after(const scheduler *s, uint32_t number) {
+    return s->steps[number].stage + (number != s->commit || s->plan->guard != RP_NONE);
+}
+
 static void release_successors(scheduler *s, uint32_t number) {
     const step *done = &s->steps[number];
-    uint32_t end = done->stage + (number != s->commit);
+    uint32_t end = stage_after(s, number);
     for (uint32_t i = 0; i < done->successors.count + done->wishers.count; i++) {
         bool needed = i < done->successors.count;
         uint32_t then =
@@ -138,16 +139,16 @@ static void release_successors(scheduler *s, uint32_t number) {
     }
 }
 
-/* Lets the first launch go that only wishes hold back, and gives up its state. A copy from the
+/* Lets the first group go that only wishes hold back, and gives up its state. A copy from the
  * workspace is never on a cycle, so it is passed over. */
 static void break_cycle(scheduler *s, bool *staged) {
-    for (uint32_t launch = 0; launch < s->commit; launch++) {
-        step *held = &s->steps[launch];
+    for (uint32_t group = 0; group < s->commit; group++) {
+        step *held = &s->steps[group];
         if (held->queued || held->needs > 0 ||
-            s->fusion->values[s->fusion->groups.items[launch].anchor].alone) {
+            s->fusion->values[s->fusion->groups.items[group].anchor].alone) {
             continue;
         }
-        const rp_accesses *accesses = &s->footprints[launch].accesses;
+        const rp_accesses *accesses = &s->footprints[group].accesses;
         for (uint32_t i = 0; i < accesses->count; i++) {
             uint32_t state = state_of(s->fusion, &accesses->items[i]);
             if (state != RP_NONE && accesses->items[i].written) {
@@ -155,7 +156,7 @@ static void break_cycle(scheduler *s, bool *staged) {
             }
         }
         held->wishes = 0;
-        enqueue_if_ready(s, launch);
+        enqueue_if_ready(s, group);
         return;
     }
     assert(!"groups form a cycle");
@@ -163,8 +164,8 @@ static void break_cycle(scheduler *s, bool *staged) {
 
 static bool assign_stages(scheduler *s, bool *staged) {
     bool in_place = true;
-    for (uint32_t launch = 0; launch < s->commit; launch++) {
-        const rp_indices *races = &s->footprints[launch].races;
+    for (uint32_t group = 0; group < s->commit; group++) {
+        const rp_indices *races = &s->footprints[group].races;
         for (uint32_t i = 0; i < races->count; i++) {
             staged[races->items[i]] = true;
             in_place = false;
@@ -183,34 +184,32 @@ static bool assign_stages(scheduler *s, bool *staged) {
     return in_place;
 }
 
-/* Drops the launches that have nothing to do. */
+/* Those of one stage keep their order. */
 static void sort_launches(scheduler *s) {
     rp_plan *plan = s->plan;
     rp_arena *arena = s->fusion->arena;
-    plan->commit = s->steps[s->commit].stage;
-    for (uint32_t i = 0; i < s->commit; i++) {
-        plan->launches.items[i].stage = s->steps[i].stage;
-        plan->stage_count =
-            plan->stage_count > s->steps[i].stage ? plan->stage_count : s->steps[i].stage + 1;
+    plan->commit = stage_after(s, s->commit);
+    for (uint32_t i = 0; i <= s->commit; i++) {
+        uint32_t end = stage_after(s, i);
+        plan->stage_count = plan->stage_count > end ? plan->stage_count : end;
     }
     for (uint32_t i = 0; i < plan->calls.count; i++) {
         plan->calls.items[i].stage = s->steps[plan->calls.items[i].group].stage;
     }
     uint32_t *starts = RP_NEW(arena, uint32_t, plan->stage_count + 1);
-    for (uint32_t i = 0; i < s->commit; i++) {
-        starts[s->steps[i].stage + 1] += plan->launches.items[i].tasks != 0;
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        rp_launch *launch = &plan->launches.items[i];
+        launch->stage = s->steps[launch->group].stage;
+        starts[launch->stage + 1]++;
     }
     for (uint32_t stage = 0; stage < plan->stage_count; stage++) {
         starts[stage + 1] += starts[stage];
     }
-    rp_launch *sorted = RP_NEW(arena, rp_launch, s->commit);
-    for (uint32_t i = 0; i < s->commit; i++) {
-        if (plan->launches.items[i].tasks != 0) {
-            sorted[starts[s->steps[i].stage]++] = plan->launches.items[i];
-        }
+    rp_launch *sorted = RP_NEW(arena, rp_launch, plan->launches.capacity);
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        sorted[starts[plan->launches.items[i].stage]++] = plan->launches.items[i];
     }
     plan->launches.items = sorted;
-    plan->launches.count = starts[plan->stage_count];
 }
 
 static void keep_alive(rp_plan *plan, bool *seen, uint32_t number, uint32_t stage) {
@@ -242,21 +241,45 @@ static void set_lifetimes(rp_plan *plan, rp_arena *arena) {
     }
 }
 
+static bool outputs_read_state(const scheduler *s) {
+    const rp_plan *plan = s->plan;
+    bool *from_state = RP_NEW(s->fusion->arena, bool, plan->buffers.count);
+    bool reached = false;
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        const rp_launch *launch = &plan->launches.items[i];
+        if (launch->stage < plan->commit) {
+            continue;
+        }
+        const rp_accesses *accesses = &s->footprints[launch->group].accesses;
+        bool reads = false;
+        for (uint32_t j = 0; j < accesses->count; j++) {
+            reads |= !accesses->items[j].written && from_state[accesses->items[j].buffer];
+        }
+        for (const rp_access *to = accesses->items; to < accesses->items + accesses->count; to++) {
+            rp_place place = plan->buffers.items[to->buffer].place;
+            from_state[to->buffer] |= to->written && (reads || place == RP_PLACE_STATE);
+            reached |= from_state[to->buffer] && place == RP_PLACE_OUTPUT;
+        }
+    }
+    return reached;
+}
+
 bool rp_schedule(const rp_fusion *fusion, const rp_footprint *footprints, bool *staged) {
     rp_plan *plan = fusion->plan;
     scheduler s = {
-        .fusion = fusion, .plan = plan, .footprints = footprints, .commit = plan->launches.count};
+        .fusion = fusion, .plan = plan, .footprints = footprints, .commit = fusion->groups.count};
     s.steps = RP_NEW(fusion->arena, step, s.commit + 1);
     s.first_writer = RP_NEW(fusion->arena, uint32_t, plan->buffers.count);
     memset(s.first_writer, 0xff, plan->buffers.count * sizeof *s.first_writer);
     connect_writers(&s);
-    for (uint32_t launch = 0; launch < s.commit; launch++) {
-        connect_readers(&s, launch);
+    for (uint32_t group = 0; group < s.commit; group++) {
+        connect_readers(&s, group);
     }
     if (!assign_stages(&s, staged)) {
         return false;
     }
     sort_launches(&s);
     set_lifetimes(plan, fusion->arena);
+    plan->outputs_read_state = outputs_read_state(&s);
     return true;
 }

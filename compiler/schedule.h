@@ -4,7 +4,7 @@
 
 #include "compiler/lower.h"
 
-/* What the launch with the same number, which is also that of its group, touches. */
+/* What the group with the same number touches. */
 typedef struct rp_footprint {
     rp_accesses accesses;
     rp_indices races; /* the state that it writes while other tasks of its own still read it */
@@ -13,8 +13,9 @@ typedef struct rp_footprint {
 /* The slots of the state that the kernel cannot write in place. */
 rp_indices rp_find_races(const rp_fusion *fusion, const rp_lowered *lowered, rp_arena *arena);
 
-/* Gives each launch its stage, sorts them, and sets the commit point and the buffers' lifetimes. If
- * some state cannot be updated in place, marks it in `staged` and returns false instead. */
+/* Gives each launch its group's stage, or the verdict's if it is of the group after the last; sorts
+ * them, and sets the commit point and the buffers' lifetimes. If some state cannot be updated in
+ * place, marks it in `staged` and returns false instead. */
 bool rp_schedule(const rp_fusion *fusion, const rp_footprint *footprints, bool *staged);
 
 #endif

@@ -8,13 +8,22 @@
 
 #include <math.h>
 
+typedef struct policy {
+    int enough_tasks;
+    int most_parts;
+    int most_tasks;     /* that splitting a reduction should make */
+    int least_elements; /* in one part of a reduction */
+    int strip;          /* neighbouring results that one task sums at once */
+    bool splits_products;
+} policy;
+
+/* A GPU's task is a block, and its library splits products by itself. */
+static const policy for_cpu = {16, 64, INT32_MAX, 16384, 64, true};
+static const policy for_gpu = {64, 512, 512, 32768, 32, false};
+
 enum {
-    ENOUGH_TASKS = 16,
-    MOST_PARTS = 64,
-    LEAST_ELEMENTS = 16384, /* in one part of a reduction */
-    LEAST_DEPTH = 512,      /* of one part of a matmul */
-    STRIP = 64,             /* neighbouring results that one task sums at once */
-    SMALL_PRODUCT = 32768,  /* elements in a matmul's result */
+    LEAST_DEPTH = 512,     /* of one part of a matmul */
+    SMALL_PRODUCT = 32768, /* elements in a matmul's result */
 };
 
 /* `x` with the axis cut into [parts, the rest]. */
@@ -46,7 +55,7 @@ static rp_value reduce_in_parts(rp_rewriter *r, rp_value x, const rp_node *node,
     return rp_emit_reshape(r, rp_emit_reduce(r, partial, combiner, 1U << axis), node->type);
 }
 
-static rp_value split_reduce(rp_rewriter *r, const rp_node *node) {
+static rp_value split_reduce(rp_rewriter *r, const rp_node *node, const policy *p) {
     rp_value x = node->operands[0];
     rp_type type = rp_type_of(r, x);
     unsigned axes = (unsigned)node->attributes[RP_COMBINED_AXES];
@@ -54,10 +63,11 @@ static rp_value split_reduce(rp_rewriter *r, const rp_node *node) {
     double tasks = rp_nominal_count(&node->type);
     for (int i = type.rank; i-- > 0;) {
         axis = rp_has_bit(axes, i) && type.shape[i] != 1 ? i : axis;
-        tasks /= axis < 0 && i == type.rank - 1 && type.shape[i] != 1 ? STRIP : 1;
+        tasks /= axis < 0 && i == type.rank - 1 && type.shape[i] != 1 ? p->strip : 1;
     }
-    int64_t wanted = (int64_t)fmin(rp_nominal_count(&type) / LEAST_ELEMENTS, MOST_PARTS);
-    if (axis < 0 || tasks >= ENOUGH_TASKS || wanted < 4 || type.rank == RP_MAX_RANK ||
+    int64_t wanted = (int64_t)fmin(rp_nominal_count(&type) / p->least_elements,
+                                   fmin(p->most_parts, p->most_tasks / fmax(tasks, 1)));
+    if (axis < 0 || tasks >= p->enough_tasks || wanted < 4 || type.rank == RP_MAX_RANK ||
         !rp_extent_is_constant(type.shape[axis])) {
         return rp_emit(r, node);
     }
@@ -74,7 +84,7 @@ static rp_value split_reduce(rp_rewriter *r, const rp_node *node) {
     return rp_emit_op(r, (rp_op)node->attributes[RP_COMBINER], RP_OPERANDS(most, rest), NULL, 0);
 }
 
-static rp_value split_matmul(rp_rewriter *r, const rp_node *node) {
+static rp_value split_matmul(rp_rewriter *r, const rp_node *node, const policy *p) {
     int last = node->type.rank - 1;
     rp_extent depth = rp_type_of(r, node->operands[0]).shape[last];
     if (last + 1 == RP_MAX_RANK || rp_nominal_count(&node->type) > SMALL_PRODUCT ||
@@ -83,7 +93,7 @@ static rp_value split_matmul(rp_rewriter *r, const rp_node *node) {
     }
     /* A power of two, because the depth is often a batch of images, which should stay whole. */
     int64_t parts = 1;
-    while (2 * parts <= ENOUGH_TASKS && depth % (2 * parts) == 0 &&
+    while (2 * parts <= p->enough_tasks && depth % (2 * parts) == 0 &&
            depth / (2 * parts) >= LEAST_DEPTH) {
         parts *= 2;
     }
@@ -97,12 +107,15 @@ static rp_value split_matmul(rp_rewriter *r, const rp_node *node) {
 
 static rp_value split_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     (void)value;
+    const policy *p = r->context;
     if (node->op == RP_OP_REDUCE) {
-        return split_reduce(r, node);
+        return split_reduce(r, node, p);
     }
-    return node->op == RP_OP_MATMUL ? split_matmul(r, node) : rp_emit(r, node);
+    return node->op == RP_OP_MATMUL && p->splits_products ? split_matmul(r, node, p)
+                                                          : rp_emit(r, node);
 }
 
-rp_ir *rp_split_sums(const rp_ir *ir) {
-    return rp_rewrite(ir, ir->extents, split_node, NULL);
+rp_ir *rp_split_sums(const rp_ir *ir, const rp_target *target) {
+    policy chosen = rp_target_is_gpu(target) ? for_gpu : for_cpu;
+    return rp_rewrite(ir, ir->extents, split_node, &chosen);
 }

@@ -9,7 +9,7 @@
 #define X86 "x86_64-unknown-linux-gnu"
 
 #define GPU(number)                                                                                \
-    { .name = "sm_" #number, .capability = (number) }
+    { .name = "sm_" #number, .capability = (number), .vector_bytes = 16, .panel_bytes = 32 << 20 }
 
 static const rp_target targets[] = {
     {"x86-64-v4", 0, X86, "x86-64-v4", "-prefer-256-bit", 64, 32, 512 << 10, true, true, true},

@@ -3,18 +3,17 @@
 #define RP_COMPILER_TARGET_H
 
 #include "base/status.h"
-
-#include <stdbool.h>
+#include "reprise/array.h"
 
 typedef struct rp_target {
     const char *name;
-    int capability;     /* of a GPU, as 10 * major + minor; 0 for a CPU, which the rest is about */
+    int capability;     /* of a GPU, as 10 * major + minor; 0 for a CPU */
     const char *triple; /* these three are LLVM's words */
     const char *cpu;
     const char *features;
     int vector_bytes;
     int vector_registers;
-    int panel_bytes; /* how much of a matmul's operand may be kept in a core's second cache */
+    int panel_bytes; /* how much of a matmul's operand may be kept in the second cache */
     bool has_fma;
     bool converts_f16; /* has instructions between f16 and f32 */
     bool scales;       /* has AVX-512's instruction for x * 2^n */
@@ -22,6 +21,15 @@ typedef struct rp_target {
 
 static inline bool rp_target_is_gpu(const rp_target *target) {
     return target->capability > 0;
+}
+
+/* Whether work may follow a matmul inside its kernel. A GPU leaves matmuls to a library. */
+static inline bool rp_target_has_epilogues(const rp_target *target) {
+    return !rp_target_is_gpu(target);
+}
+
+static inline bool rp_target_has_tensor_cores(const rp_target *target, rp_dtype dtype) {
+    return rp_target_is_gpu(target) && (dtype == RP_F16 || (dtype == RP_BF16 && target->capability >= 80));
 }
 
 /* The index-th target, or NULL past the last. Of those that one machine runs, the better is first.

@@ -68,6 +68,8 @@ static char *address_of(const rp_frame *frame, const rp_run *run, const rp_frame
         return places->scalars + buffer->slot * sizeof(uint64_t);
     case RP_PLACE_RANDOM:
         return places->random;
+    case RP_PLACE_REPORT:
+        return places->report;
     default:
         return places->intermediates + frame->offsets[number];
     }

@@ -19,6 +19,7 @@ typedef struct rp_frame {
 typedef struct rp_frame_places {
     char *scalars;
     char *random;
+    char *report;
     char *intermediates;
 } rp_frame_places;
 

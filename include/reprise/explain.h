@@ -7,8 +7,8 @@
 typedef enum rp_explain_part {
     RP_EXPLAIN_PASSES = 1,   /* the graph after each pass that rewrites it */
     RP_EXPLAIN_PLAN = 2,     /* buffers, stages and launches */
-    RP_EXPLAIN_KERNELS = 4,  /* each kernel's description and tiling */
-    RP_EXPLAIN_ASSEMBLY = 8, /* each kernel's machine code; loads the code generator */
+    RP_EXPLAIN_KERNELS = 4,  /* each kernel's description and tiling, or its CUDA C */
+    RP_EXPLAIN_ASSEMBLY = 8, /* its machine code, or its PTX; loads the code generator */
 } rp_explain_part;
 
 /* `target` is NULL for "native". `dims` has a value, or RP_VARIES, for each dim of the graph; NULL

@@ -170,6 +170,17 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin) {
     return check(prog, cubin);
 }
 
+/* The simulator makes no PTX. */
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram prog, size_t *ptxSizeRet) {
+    (void)prog, (void)ptxSizeRet;
+    return NVRTC_ERROR_INVALID_PROGRAM;
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram prog, char *ptx) {
+    (void)prog, (void)ptx;
+    return NVRTC_ERROR_INVALID_PROGRAM;
+}
+
 const char *nvrtcGetErrorString(nvrtcResult result) {
 #define NAME(name) [name] = #name
     static const char *const names[] = {

@@ -1,5 +1,7 @@
-/* Takes the place of this folder in a build without the CUDA toolkit. */
+/* Takes the place of engine/cuda/ in a build without the CUDA toolkit. */
 #include "engine/backend.h"
+
+#if 1
 
 rp_status rp_cuda_count(int *out_count) {
     *out_count = 0;
@@ -12,3 +14,5 @@ rp_status rp_cuda_open(int index, const rp_device_options *options, rp_cache *ca
     (void)options, (void)cache, (void)out_backend;
     return rp_status_prefix(rp_cuda_count(&(int){0}), "cuda:%d", index);
 }
+
+#endif
