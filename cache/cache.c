@@ -1,24 +1,20 @@
-/* Entries, their checksums and their eviction, and what to do when the database fails.
+/* A device's use of the cache, and what to do when the database fails.
  *
  * A hit writes nothing. It is remembered, and its time goes to the file with the next put, or on
  * closing if the time in the file is old enough to matter. */
 #include "cache/cache.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "cache/database.h"
+#include "cache/entries.h"
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
-#include <xxhash.h>
 
 enum {
     /* A lock that outlasts the long wait is taken to be held for good, until a write succeeds. */
     LONG_WAIT_MS = 2000,
     SHORT_WAIT_MS = 5,
     REMEMBERED_HITS = 512,
-    LARGEST_ENTRY = 512 << 20, /* well within SQLite's bound on a row */
 };
 
 #define STALE_AFTER_US (INT64_C(3600) * 1000000)
@@ -46,12 +42,6 @@ struct rp_cache {
 /* Work on an open database, which gives a result code and can be tried again. */
 typedef int operation(rp_cache *cache, void *context);
 
-static int64_t wall_clock_us(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
-}
-
 static rp_log_level next_warning_level(rp_cache *cache) {
     bool first = !cache->warned;
     cache->warned = true;
@@ -71,49 +61,38 @@ static void disconnect(rp_cache *cache) {
     cache->database = NULL;
 }
 
-static int try_once(rp_cache *cache, bool erase, operation *work, void *context) {
+typedef struct attempt {
+    rp_cache *cache;
+    bool erase;
+    operation *work;
+    void *context;
+} attempt;
+
+static int try_once(void *context) {
+    const attempt *a = context;
+    rp_cache *cache = a->cache;
     if (!cache->database) {
-        RP_SQL_TRY(rp_database_open(&cache->location, erase, cache->wait_ms, &cache->database));
+        RP_SQL_TRY(rp_database_open(&cache->location, a->erase, cache->wait_ms, &cache->database));
     }
     sqlite3_busy_timeout(cache->database, cache->wait_ms);
-    return work(cache, context);
-}
-
-static bool is_busy(int result) {
-    return result == SQLITE_BUSY || result == SQLITE_PROTOCOL;
-}
-
-/* SQLite does not wait for a lock where waiting could deadlock, as when several processes turn the
- * log on together. They step back, for different times. */
-static int try_until_unlocked(rp_cache *cache, bool erase, operation *work, void *context) {
-    int64_t deadline = rp_now_ns() + cache->wait_ms * INT64_C(1000000);
-    for (;;) {
-        int result = try_once(cache, erase, work, context);
-        if (result == SQLITE_OK) {
-            return result;
-        }
+    int result = a->work(cache, a->context);
+    if (result != SQLITE_OK) {
         disconnect(cache);
-        int64_t now = rp_now_ns();
-        if (!is_busy(result) || now >= deadline) {
-            return result;
-        }
-        usleep((useconds_t)(500 + XXH3_64bits(&now, sizeof now) % 4000));
     }
+    return result;
 }
 
-/* Our statements are right for our schema, so a plain error means that the schema is damaged. */
-static bool is_damage(int result) {
-    return result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR ||
-           result == SQLITE_CONSTRAINT || result == SQLITE_MISMATCH || result == SQLITE_TOOBIG;
+static int try_until_unlocked(rp_cache *cache, bool erase, operation *work, void *context) {
+    return rp_database_persist(cache->wait_ms, try_once, &(attempt){cache, erase, work, context});
 }
 
 static int try_and_repair(rp_cache *cache, operation *work, void *context) {
     int result = try_until_unlocked(cache, false, work, context);
-    if (is_damage(result)) {
+    if (rp_database_is_damaged(result)) {
         /* A new connection shows whether another process has just repaired or upgraded the file. */
         result = try_until_unlocked(cache, false, work, context);
     }
-    if (is_damage(result)) {
+    if (rp_database_is_damaged(result)) {
         warn(cache, "the file is damaged", "starting it afresh");
         result = try_until_unlocked(cache, true, work, context);
     }
@@ -137,31 +116,13 @@ static void perform(rp_cache *cache, bool writes, operation *work, void *context
         cache->wait_ms = writes ? LONG_WAIT_MS : cache->wait_ms;
         return;
     }
-    if (is_busy(result)) {
+    if (rp_database_is_busy(result)) {
         cache->wait_ms = SHORT_WAIT_MS;
     } else {
-        cache->unusable = !writes || result < 0 || is_damage(result);
+        cache->unusable = !writes || result < 0 || rp_database_is_damaged(result);
     }
     warn(cache, rp_database_explain(result),
          writes && !cache->unusable ? "going on without storing" : "going on without it");
-}
-
-/* Covering the kind and the key catches content that damage has moved to another entry. */
-static int64_t checksum(const rp_cache_entry *entry) {
-    uint64_t seed = XXH3_64bits_withSeed(entry->key.bytes, sizeof entry->key.bytes, entry->kind);
-    return (int64_t)XXH3_64bits_withSeed(entry->content.data, entry->content.size, seed);
-}
-
-/* Parameters 1 and 2 of every statement about one entry. */
-static void bind_entry(sqlite3_stmt *statement, rp_cache_kind kind, const rp_cache_key *key) {
-    sqlite3_bind_int(statement, 1, (int)kind);
-    sqlite3_bind_blob(statement, 2, key->bytes, sizeof key->bytes, SQLITE_STATIC);
-}
-
-/* Runs a statement that gives no rows, and leaves it ready to run again. */
-static int run_statement(sqlite3_stmt *statement) {
-    sqlite3_step(statement);
-    return sqlite3_reset(statement);
 }
 
 static int record_hits(rp_cache *cache) {
@@ -170,9 +131,9 @@ static int record_hits(rp_cache *cache) {
     sqlite3_stmt *update = NULL;
     int result = sqlite3_prepare_v2(cache->database, sql, -1, &update, NULL);
     for (size_t i = 0; result == SQLITE_OK && i < cache->hit_count && i < REMEMBERED_HITS; i++) {
-        bind_entry(update, cache->hits[i].kind, &cache->hits[i].key);
+        rp_entry_bind(update, cache->hits[i].kind, &cache->hits[i].key);
         sqlite3_bind_int64(update, 3, cache->hits[i].time);
-        result = run_statement(update);
+        result = rp_database_run(update);
     }
     sqlite3_finalize(update);
     cache->hit_count = 0;
@@ -194,7 +155,7 @@ static void flush_stale_hits(rp_cache *cache) {
 }
 
 static void remember_hit(rp_cache *cache, const rp_cache_entry *entry, int64_t last_used) {
-    int64_t now = wall_clock_us();
+    int64_t now = rp_entries_now();
     cache->hits[cache->hit_count++ % REMEMBERED_HITS] = (hit){entry->kind, entry->key, now};
     cache->has_stale_hit |= last_used < now - STALE_AFTER_US;
     if (cache->hit_count % REMEMBERED_HITS == 0) {
@@ -218,13 +179,13 @@ static int select_entry(rp_cache *cache, void *context) {
         RP_SQL_TRY(sqlite3_prepare_v2(cache->database, sql, -1, &cache->select, NULL));
     }
     sqlite3_stmt *select = cache->select;
-    bind_entry(select, request->entry.kind, &request->entry.key);
+    rp_entry_bind(select, request->entry.kind, &request->entry.key);
     if (sqlite3_step(select) == SQLITE_ROW) {
         rp_cache_entry entry = request->entry;
         entry.content.data = sqlite3_column_blob(select, 2);
         entry.content.size = (size_t)sqlite3_column_bytes(select, 2);
         request->last_used = sqlite3_column_int64(select, 0);
-        request->damaged = checksum(&entry) != sqlite3_column_int64(select, 1);
+        request->damaged = rp_entry_checksum(&entry) != sqlite3_column_int64(select, 1);
         if (!request->damaged && !request->found) {
             rp_write(request->content, entry.content.data, entry.content.size);
             request->found = !request->content->failed;
@@ -238,7 +199,7 @@ static int delete_entry(rp_cache *cache, void *context) {
     const rp_cache_entry *entry = context;
     sqlite3_stmt *statement = NULL;
     RP_SQL_TRY(sqlite3_prepare_v2(cache->database, sql, -1, &statement, NULL));
-    bind_entry(statement, entry->kind, &entry->key);
+    rp_entry_bind(statement, entry->kind, &entry->key);
     sqlite3_step(statement);
     return sqlite3_finalize(statement);
 }
@@ -260,70 +221,42 @@ bool rp_cache_get(rp_cache *cache, rp_cache_kind kind, rp_cache_key key, rp_writ
     return request.found;
 }
 
+static int search_entries(rp_cache *cache, void *search) {
+    return rp_entries_search(cache->database, search);
+}
+
+/* A damaged entry is passed over, and goes with age. Those that are found describe other entries,
+ * whose hits decide whether the times are stale. */
+rp_cache_entries rp_cache_list(rp_cache *cache, rp_cache_kind kind, rp_cache_key like) {
+    rp_cache_entries found = {0};
+    if (!cache) {
+        return found;
+    }
+    rp_entry_search search = {.kind = kind, .like = &like, .found = &found};
+    pthread_mutex_lock(&cache->lock);
+    perform(cache, false, search_entries, &search);
+    for (size_t i = 0; i < found.count; i++) {
+        remember_hit(cache, &found.items[i], INT64_MAX);
+    }
+    if (search.damaged > 0) {
+        warn(cache, "an entry is damaged", "going on without it");
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return found;
+}
+
 typedef struct batch {
     const rp_cache_entry *entries;
     size_t count;
 } batch;
 
-static int insert_entries(rp_cache *cache, const batch *request) {
-    static const char sql[] = "REPLACE INTO entries (kind, key, used, size, checksum, content) "
-                              "VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-    sqlite3_stmt *insert = NULL;
-    int result = sqlite3_prepare_v2(cache->database, sql, -1, &insert, NULL);
-    for (size_t i = 0; result == SQLITE_OK && i < request->count; i++) {
-        const rp_cache_entry *entry = &request->entries[i];
-        size_t size = entry->content.size;
-        if (size > LARGEST_ENTRY || (int64_t)size > cache->limit) {
-            continue;
-        }
-        bind_entry(insert, entry->kind, &entry->key);
-        sqlite3_bind_int64(insert, 3, wall_clock_us());
-        sqlite3_bind_int64(insert, 4, (int64_t)size);
-        sqlite3_bind_int64(insert, 5, checksum(entry));
-        sqlite3_bind_blob(insert, 6, size ? (const void *)entry->content.data : "", (int)size,
-                          SQLITE_STATIC);
-        result = run_statement(insert);
-    }
-    sqlite3_finalize(insert);
-    return result;
-}
-
-static int is_over_limit(rp_cache *cache, bool *out_is_over) {
-    sqlite3_int64 pages = 0;
-    sqlite3_int64 page_size = 0;
-    sqlite3_int64 total = 0;
-    RP_SQL_TRY(rp_database_query(cache->database, "PRAGMA page_count", 1, &pages));
-    RP_SQL_TRY(rp_database_query(cache->database, "PRAGMA page_size", 1, &page_size));
-    if (pages * page_size > cache->limit) {
-        RP_SQL_TRY(rp_database_query(cache->database, "SELECT sum(size) FROM entries", 1, &total));
-    }
-    *out_is_over = total > cache->limit;
-    return SQLITE_OK;
-}
-
-/* Frees an eighth of the limit as well, so that a full cache does not evict on every put. The
- * newest entry always stays. */
-static int evict(rp_cache *cache) {
-    static const char sql[] =
-        "DELETE FROM entries WHERE rowid IN (SELECT id FROM ("
-        "SELECT rowid AS id, size, sum(size) OVER (ORDER BY used DESC, rowid DESC) AS kept "
-        "FROM entries) WHERE kept > ?1 AND kept > size)";
-    sqlite3_stmt *statement = NULL;
-    RP_SQL_TRY(sqlite3_prepare_v2(cache->database, sql, -1, &statement, NULL));
-    sqlite3_bind_int64(statement, 1, cache->limit - cache->limit / 8);
-    sqlite3_step(statement);
-    return sqlite3_finalize(statement);
-}
-
 static int store_batch(rp_cache *cache, void *context) {
-    bool is_over = false;
+    const batch *request = context;
     RP_SQL_TRY(rp_database_execute(cache->database, "BEGIN IMMEDIATE"));
     RP_SQL_TRY(record_hits(cache));
-    RP_SQL_TRY(insert_entries(cache, context));
-    RP_SQL_TRY(is_over_limit(cache, &is_over));
-    if (is_over) {
-        RP_SQL_TRY(evict(cache));
-    }
+    RP_SQL_TRY(
+        rp_entries_insert(cache->database, request->entries, request->count, cache->limit, true));
+    RP_SQL_TRY(rp_entries_keep_limit(cache->database, cache->limit));
     return rp_database_execute(cache->database, "COMMIT");
 }
 

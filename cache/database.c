@@ -1,21 +1,19 @@
 #include "cache/database.h"
 
-#include <stdint.h>
+#include "base/clock.h"
+
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
 
-#define APPLICATION_ID 1380995667 /* "RPRS" */
 #define SCHEMA_VERSION 1
-
-#define QUOTE(text) #text
-#define TEXT_OF(number) QUOTE(number)
 
 /* `used` is the time of the last known use, in microseconds since 1970. The index holds all that
  * eviction needs, which so reads no content. */
 // clang-format off
 static const char schema[] =
-    "PRAGMA application_id = " TEXT_OF(APPLICATION_ID) ";"
-    "PRAGMA user_version = " TEXT_OF(SCHEMA_VERSION) ";"
     "CREATE TABLE entries ("
         "kind INTEGER NOT NULL, key BLOB NOT NULL, used INTEGER NOT NULL, size INTEGER NOT NULL, "
         "checksum INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (kind, key));"
@@ -24,14 +22,19 @@ static const char schema[] =
 
 /* Places in the header that every SQLite file starts with. */
 enum {
+    HEADER_PAGE_SIZE = 16,
     HEADER_PAGE_COUNT = 28,
     HEADER_USER_VERSION = 60,
     HEADER_APPLICATION_ID = 68,
-    HEADER_SIZE = 100,
 };
 
 int rp_database_execute(sqlite3 *database, const char *sql) {
     return sqlite3_exec(database, sql, NULL, NULL, NULL);
+}
+
+int rp_database_run(sqlite3_stmt *statement) {
+    sqlite3_step(statement);
+    return sqlite3_reset(statement);
 }
 
 int rp_database_query(sqlite3 *database, const char *sql, int count, sqlite3_int64 *out_values) {
@@ -55,8 +58,40 @@ const char *rp_database_explain(int result) {
     }
 }
 
+bool rp_database_is_busy(int result) {
+    return result == SQLITE_BUSY || result == SQLITE_PROTOCOL;
+}
+
+/* Our statements are right for our schema, so a plain error means that the schema is damaged. */
+bool rp_database_is_damaged(int result) {
+    return result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR ||
+           result == SQLITE_CONSTRAINT || result == SQLITE_MISMATCH || result == SQLITE_TOOBIG;
+}
+
+/* SQLite does not wait for a lock where waiting could deadlock, as when several processes turn the
+ * log on together. They step back, for different times. */
+int rp_database_persist(int wait_ms, int (*attempt)(void *context), void *context) {
+    int64_t deadline = rp_now_ns() + wait_ms * INT64_C(1000000);
+    for (;;) {
+        int result = attempt(context);
+        int64_t now = rp_now_ns();
+        if (!rp_database_is_busy(result) || now >= deadline) {
+            return result;
+        }
+        usleep((useconds_t)(500 + XXH3_64bits(&now, sizeof now) % 4000));
+    }
+}
+
+int rp_database_create_schema(sqlite3 *database, int application_id, int version) {
+    char owner[96];
+    snprintf(owner, sizeof owner, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             application_id, version);
+    RP_SQL_TRY(rp_database_execute(database, owner));
+    return rp_database_execute(database, schema);
+}
+
 static int check_owner(int64_t application_id, int64_t version, bool is_blank) {
-    if (application_id == APPLICATION_ID) {
+    if (application_id == RP_CACHE_ID) {
         return version > SCHEMA_VERSION ? RP_DATABASE_NEWER : SQLITE_OK;
     }
     return application_id == 0 && version == 0 && is_blank ? SQLITE_OK : RP_DATABASE_FOREIGN;
@@ -75,6 +110,20 @@ static int64_t big_endian_at(const uint8_t *bytes) {
     return (int64_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
 }
 
+rp_database_header rp_database_header_of(const uint8_t bytes[static RP_DATABASE_HEADER_SIZE]) {
+    static const char magic[] = "SQLite format 3";
+    if (memcmp(bytes, magic, sizeof magic) != 0) {
+        return (rp_database_header){0};
+    }
+    return (rp_database_header){
+        .is_database = true,
+        .application_id = big_endian_at(bytes + HEADER_APPLICATION_ID),
+        .version = big_endian_at(bytes + HEADER_USER_VERSION),
+        .page_size = big_endian_at(bytes + HEADER_PAGE_SIZE) >> 16,
+        .page_count = big_endian_at(bytes + HEADER_PAGE_COUNT),
+    };
+}
+
 /* Even a query may write to a database, to finish what a crash interrupted, so the first look is at
  * its raw bytes. They come through SQLite's descriptor: closing one of our own would drop the locks
  * that this process holds on the file. */
@@ -89,17 +138,15 @@ static int check_header(const rp_cache_location *location, sqlite3 *database) {
     if (facts.st_size == 0) {
         return SQLITE_OK;
     }
-    uint8_t header[HEADER_SIZE] = {0};
-    if (facts.st_size >= HEADER_SIZE) {
-        RP_SQL_TRY(file->pMethods->xRead(file, header, HEADER_SIZE, 0));
+    uint8_t bytes[RP_DATABASE_HEADER_SIZE] = {0};
+    if (facts.st_size >= RP_DATABASE_HEADER_SIZE) {
+        RP_SQL_TRY(file->pMethods->xRead(file, bytes, sizeof bytes, 0));
     }
-    static const char magic[] = "SQLite format 3";
-    if (memcmp(header, magic, sizeof magic) != 0) {
+    rp_database_header header = rp_database_header_of(bytes);
+    if (!header.is_database) {
         return was_a_cache(location, database) ? SQLITE_NOTADB : RP_DATABASE_FOREIGN;
     }
-    return check_owner(big_endian_at(header + HEADER_APPLICATION_ID),
-                       big_endian_at(header + HEADER_USER_VERSION),
-                       big_endian_at(header + HEADER_PAGE_COUNT) <= 1);
+    return check_owner(header.application_id, header.version, header.page_count <= 1);
 }
 
 /* The same question inside a transaction, which also sees what is still in the log. */
@@ -127,7 +174,7 @@ static int ensure_schema(sqlite3 *database) {
     RP_SQL_TRY(rp_database_execute(database, "BEGIN IMMEDIATE"));
     RP_SQL_TRY(check_content(database, &is_blank));
     if (is_blank) {
-        RP_SQL_TRY(rp_database_execute(database, schema));
+        RP_SQL_TRY(rp_database_create_schema(database, RP_CACHE_ID, SCHEMA_VERSION));
     }
     return rp_database_execute(database, "COMMIT");
 }

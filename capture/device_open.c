@@ -118,12 +118,21 @@ static bool is_url(const char *name) {
     return strstr(name, "://");
 }
 
+/* The name of an option that is set and that a server's device takes from the server, or NULL. */
+static const char *local_option(const rp_device_options *options) {
+    return options->memory_limit   ? "memory_limit"
+           : options->bundle_count ? "bundles"
+           : options->no_jit       ? "no_jit"
+           : options->tf32         ? "tf32"
+                                   : NULL;
+}
+
 static rp_status connect_to(const char *name, const rp_device_options *options,
                             rp_client **out_session) {
     if (is_url(name)) {
-        if (options->memory_limit) {
-            return rp_fail(RP_INVALID_ARGUMENT, "%s: only the server can set its memory_limit",
-                           name);
+        if (local_option(options)) {
+            return rp_fail(RP_INVALID_ARGUMENT, "%s: only the server can set its %s", name,
+                           local_option(options));
         }
         return rp_remote_connect(name, options->timeout_ms, out_session);
     }

@@ -6,17 +6,34 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool copy_bundles(const rp_device_options *options, rp_device_options *copy) {
+    char **paths = (char **)calloc(options->bundle_count + 1, sizeof *paths);
+    size_t count = 0;
+    while (paths && count < options->bundle_count &&
+           (paths[count] = strdup(options->bundles[count]))) {
+        count++;
+    }
+    copy->bundles = (const char *const *)paths;
+    copy->bundle_count = count;
+    return count == options->bundle_count;
+}
+
 rp_status rp_device_options_copy(const rp_device_options *options, rp_device_options *out_copy) {
     *out_copy = *options;
     out_copy->cache = options->cache ? strdup(options->cache) : NULL;
     out_copy->target = options->target ? strdup(options->target) : NULL;
-    bool copied = !options->cache == !out_copy->cache && !options->target == !out_copy->target;
+    bool copied = copy_bundles(options, out_copy) && !options->cache == !out_copy->cache &&
+                  !options->target == !out_copy->target;
     return copied ? RP_OK : rp_out_of_memory();
 }
 
 void rp_device_options_release(rp_device_options *copy) {
     free((void *)copy->cache);
     free((void *)copy->target);
+    for (size_t i = 0; i < copy->bundle_count; i++) {
+        free((void *)copy->bundles[i]);
+    }
+    free((void *)copy->bundles);
 }
 
 static rp_status same_number(const char *option, uint64_t present, uint64_t wanted) {
@@ -37,6 +54,15 @@ static rp_status same_text(const char *option, const char *present, const char *
                    present ? present : "the default", wanted);
 }
 
+static rp_status has_bundle(const rp_device_options *present, const char *path) {
+    for (size_t i = 0; i < present->bundle_count; i++) {
+        if (strcmp(present->bundles[i], path) == 0) {
+            return RP_OK;
+        }
+    }
+    return rp_fail(RP_INVALID_ARGUMENT, "its option bundles lacks %s", path);
+}
+
 rp_status rp_device_options_agree(const rp_device_options *present,
                                   const rp_device_options *wanted) {
 #define SAME_NUMBER(field) same_number("option " #field, present->field, wanted->field)
@@ -45,6 +71,10 @@ rp_status rp_device_options_agree(const rp_device_options *present,
     RP_TRY(SAME_NUMBER(queue_length));
     RP_TRY(SAME_NUMBER(memory_limit));
     RP_TRY(SAME_NUMBER(tf32));
+    RP_TRY(SAME_NUMBER(no_jit));
+    for (size_t i = 0; i < wanted->bundle_count; i++) {
+        RP_TRY(has_bundle(present, wanted->bundles[i]));
+    }
     RP_TRY(same_text("option cache", present->cache, wanted->cache));
     return same_text("option target", present->target ? present->target : "native", wanted->target);
 }

@@ -4,6 +4,7 @@
 #include "engine/options.h"
 #include "engine/session.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,12 +14,13 @@ typedef struct device_kind {
     const char *name;
     rp_backend_opener *open;
     rp_status (*count)(int *out_count); /* NULL if there is one device, whose name has no index */
+    bool runs_plans;                    /* its back end is an rp_supplied_backend */
 } device_kind;
 
 static const device_kind kinds[] = {
-    {"cpu", rp_cpu_open, NULL},
-    {"reference", rp_reference_open, NULL},
-    {"cuda", rp_cuda_open, rp_cuda_count},
+    {"cpu", rp_cpu_open, NULL, true},
+    {"reference", rp_reference_open, NULL, false},
+    {"cuda", rp_cuda_open, rp_cuda_count, true},
 };
 
 struct rp_engine {
@@ -121,6 +123,10 @@ rp_status rp_engine_open(const char *name, const rp_device_options *options,
     *engine = (rp_engine){.references = 1, .kind = kind, .index = index};
     rp_memory_initialize(&engine->memory, backend->medium, whole.memory_limit);
     rp_program_table_initialize(&engine->programs, backend, cache);
+    if (kind->runs_plans) {
+        engine->programs.supplier = &((rp_supplied_backend *)backend)->supplier;
+        assert(engine->programs.supplier->compiler_hash == rp_compiler_hash);
+    }
     pthread_mutex_lock(&open_engines_lock);
     LIST_INSERT_HEAD(&open_engines, engine, link);
     pthread_mutex_unlock(&open_engines_lock);

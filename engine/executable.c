@@ -3,9 +3,8 @@
 #include "engine/executable.h"
 
 #include "base/log.h"
+#include "cache/reservation.h"
 #include "compiler/generate.h"
-
-#include <string.h>
 
 typedef struct build {
     rp_executable *executable;
@@ -14,6 +13,7 @@ typedef struct build {
     rp_compile_request request;
     rp_build_counts *counts;
     rp_cache *source; /* NULL once it has given something unusable */
+    rp_offer offer;
     bool loaded;
 
     /* For one attempt. */
@@ -21,38 +21,64 @@ typedef struct build {
     rp_writer plan;
     rp_writer *objects;
     uint32_t object_count;
+    rp_reservation reserved_kernels;
+    rp_cache_entries notes;
 } build;
-
-static rp_cache_key cache_key(rp_key key) {
-    rp_cache_key same;
-    memcpy(&same, &key, sizeof same);
-    return same;
-}
 
 static rp_bytes bytes_of(const rp_writer *writer) {
     return (rp_bytes){writer->data, writer->size};
 }
 
+static rp_cache_key kernel_key(const build *b, uint32_t kernel) {
+    return rp_cache_key_of(b->executable->plan.kernels.items[kernel]);
+}
+
+/* Says what the plan of this attempt is for: the offer, or else the request. */
+static void aim(build *b, const rp_offer *offer) {
+    rp_executable *executable = b->executable;
+    executable->target = offer ? offer->target : b->request.target;
+    executable->key = offer ? offer->listing->plan : rp_cache_key_of(rp_plan_key(&b->request));
+}
+
 static rp_status read_plan(void *context) {
     build *b = context;
     rp_executable *executable = b->executable;
+    const rp_ir *ir = executable->graph->ir;
     RP_TRY(rp_writer_status(&b->plan));
-    return rp_plan_read(bytes_of(&b->plan), executable->graph->ir, &executable->arena,
-                        &executable->plan)
+    return rp_plan_read(bytes_of(&b->plan), ir, &executable->arena, &executable->plan)
                ? RP_OK
                : rp_fail(RP_INTERNAL_ERROR, "a plan does not fit its graph");
 }
 
-/* Takes what the cache has of the plan's kernels. The objects of the others stay empty. */
-static rp_status open_plan(build *b, uint32_t *out_missing) {
-    const rp_plan *plan = &b->executable->plan;
+static rp_status open_plan(build *b) {
     RP_TRY(rp_arena_guard(&b->executable->arena, read_plan, b));
-    b->objects = RP_NEW(&b->scratch, rp_writer, plan->kernels.count);
-    b->object_count = plan->kernels.count;
+    b->objects = RP_NEW(&b->scratch, rp_writer, b->executable->plan.kernels.count);
+    b->object_count = b->executable->plan.kernels.count;
+    return RP_OK;
+}
+
+/* From `bundle`, or if that is NULL from the cache. */
+static bool fetch(build *b, const rp_bundle *bundle, rp_cache_kind kind, rp_cache_key key,
+                  rp_writer *content) {
+    if (!bundle) {
+        return rp_cache_get(b->source, kind, key, content);
+    }
+    const rp_bytes *found = rp_bundle_file_find(&bundle->entries, kind, key);
+    if (found) {
+        rp_write(content, found->data, found->size);
+    }
+    return found;
+}
+
+/* Fills the objects that are still empty, as far as it can. */
+static rp_status fetch_kernels(build *b, const rp_bundle *bundle, uint32_t *out_missing) {
+    *out_missing = 0;
     for (uint32_t i = 0; i < b->object_count; i++) {
-        *out_missing += !rp_cache_get(b->source, RP_CACHE_KERNEL, cache_key(plan->kernels.items[i]),
-                                      &b->objects[i]);
-        RP_TRY(rp_writer_status(&b->objects[i]));
+        if (b->objects[i].size == 0) {
+            fetch(b, bundle, RP_CACHE_KERNEL, kernel_key(b, i), &b->objects[i]);
+            RP_TRY(rp_writer_status(&b->objects[i]));
+            *out_missing += b->objects[i].size == 0;
+        }
     }
     return RP_OK;
 }
@@ -73,41 +99,91 @@ static rp_status load(build *b) {
 }
 
 /* Loads nothing unless everything is there. */
-static rp_status load_cached(void *context) {
-    build *b = context;
-    if (!rp_cache_get(b->source, RP_CACHE_PLAN, cache_key(rp_plan_key(&b->request)), &b->plan)) {
+static rp_status load_stored(build *b, const rp_offer *offer) {
+    const rp_bundle *bundle = offer ? offer->bundle : NULL;
+    aim(b, offer);
+    if (!fetch(b, bundle, RP_CACHE_PLAN, b->executable->key, &b->plan)) {
         return RP_OK;
     }
     uint32_t missing = 0;
-    RP_TRY(open_plan(b, &missing));
+    RP_TRY(open_plan(b));
+    RP_TRY(fetch_kernels(b, bundle, &missing));
     return missing ? RP_OK : load(b);
+}
+
+static rp_status load_offered(void *context) {
+    build *b = context;
+    return load_stored(b, &b->offer);
+}
+
+static rp_status load_cached(void *context) {
+    return load_stored(context, NULL);
+}
+
+/* Takes what the cache has of the plan's kernels, after waiting for the threads that are compiling
+ * any of them. The rest are then this thread's to compile. */
+static rp_status reserve_kernels(build *b, uint32_t *out_missing) {
+    RP_TRY(fetch_kernels(b, NULL, out_missing));
+    if (!b->source) {
+        return RP_OK;
+    }
+    rp_cache_key *keys = RP_NEW(&b->scratch, rp_cache_key, *out_missing);
+    for (uint32_t i = 0, count = 0; count < *out_missing; i++) {
+        if (b->objects[i].size == 0) {
+            keys[count++] = kernel_key(b, i);
+        }
+    }
+    rp_reservation_take(&b->reserved_kernels, keys, *out_missing);
+    return fetch_kernels(b, NULL, out_missing);
+}
+
+/* Leaves in the cache all that "reprise compile" needs to add the plan to a bundle. */
+static rp_status miss(build *b, rp_status cause) {
+    const rp_compile_request without_code = {.graph = b->request.graph, .dims = b->request.dims};
+    rp_status status = rp_listing_add(&b->notes, RP_CACHE_DEMAND, &without_code);
+    if (!status) {
+        const rp_cache_entry entries[] = {rp_graph_entry(b->request.graph), b->notes.items[0]};
+        rp_cache_put(b->supplier->cache, entries, 2);
+    }
+    rp_status_free(status);
+    return rp_supplier_miss(b->supplier, &b->request, cause);
+}
+
+static rp_status refuse_to_compile(void *context) {
+    return miss(context, rp_fail(RP_NOT_FOUND, "compiling is turned off"));
 }
 
 static rp_status compile_and_load(void *context) {
     build *b = context;
     rp_compiled compiled;
+    aim(b, NULL);
     RP_TRY(rp_compile(&b->request, &b->scratch, &compiled));
     rp_plan_write(&compiled.plan, &b->plan);
     uint32_t missing = 0;
-    RP_TRY(open_plan(b, &missing));
+    RP_TRY(open_plan(b));
+    RP_TRY(reserve_kernels(b, &missing));
 
     rp_generation *jobs = RP_NEW(&b->scratch, rp_generation, missing);
-    rp_cache_entry *entries = RP_NEW(&b->scratch, rp_cache_entry, missing + 1);
+    rp_cache_entry *entries = RP_NEW(&b->scratch, rp_cache_entry, missing + 2);
     for (uint32_t i = 0, job = 0; job < missing; i++) {
         if (b->objects[i].size == 0) {
-            entries[job] = (rp_cache_entry){.kind = RP_CACHE_KERNEL,
-                                            .key = cache_key(compiled.plan.kernels.items[i])};
+            entries[job] = (rp_cache_entry){.kind = RP_CACHE_KERNEL, .key = kernel_key(b, i)};
             jobs[job++] = (rp_generation){&compiled.kernels.items[i], &b->objects[i]};
         }
     }
-    RP_TRY(rp_generate(jobs, missing, b->supplier->target, RP_CODE_OBJECT, b->supplier->threads));
+    rp_status status =
+        rp_generate(jobs, missing, b->supplier->target, RP_CODE_OBJECT, b->supplier->threads);
+    if (status) {
+        return rp_status_code(status) == RP_UNSUPPORTED ? miss(b, status) : status;
+    }
+    RP_TRY(rp_listing_add(&b->notes, RP_CACHE_DEMAND, &b->request));
     RP_TRY(load(b));
     for (uint32_t job = 0; job < missing; job++) {
         entries[job].content = bytes_of(jobs[job].code);
     }
-    entries[missing] =
-        (rp_cache_entry){RP_CACHE_PLAN, cache_key(rp_plan_key(&b->request)), bytes_of(&b->plan)};
-    rp_cache_put(b->supplier->cache, entries, missing + 1);
+    entries[missing] = (rp_cache_entry){RP_CACHE_PLAN, b->executable->key, bytes_of(&b->plan)};
+    entries[missing + 1] = b->notes.items[0];
+    rp_cache_put(b->supplier->cache, entries, missing + 2);
     b->counts->kernels_compiled += missing;
     b->counts->plans_built++;
     return RP_OK;
@@ -116,11 +192,50 @@ static rp_status compile_and_load(void *context) {
 static rp_status attempt(build *b, rp_status (*way)(void *)) {
     rp_arena_release(&b->executable->arena);
     rp_status status = rp_arena_guard(&b->scratch, way, b);
+    rp_reservation_release(&b->reserved_kernels);
+    rp_cache_entries_release(&b->notes);
     while (b->object_count > 0) {
         rp_writer_release(&b->objects[--b->object_count]);
     }
     rp_writer_release(&b->plan);
     rp_arena_release(&b->scratch);
+    return status;
+}
+
+/* Whoever names a bundle means its code to run, so a fault in it is not compiled away. */
+static rp_status take_from_bundle(build *b) {
+    rp_status status = attempt(b, load_offered);
+    if (b->loaded || (status && rp_status_code(status) != RP_INTERNAL_ERROR)) {
+        return rp_status_prefix(status, "%s", b->offer.bundle->path);
+    }
+    rp_status damage = rp_fail(RP_CORRUPT, "%s is damaged: %s", b->offer.bundle->path,
+                               status ? rp_status_message(status) : "a kernel is missing");
+    rp_status_free(status);
+    return damage;
+}
+
+static void try_cache(build *b, rp_status (*way)(void *)) {
+    rp_status status = b->loaded ? RP_OK : attempt(b, way);
+    if (status) {
+        rp_log_line(RP_LOG_WARNING, "%s what the cache holds: %s",
+                    b->supplier->no_jit ? "passing over" : "compiling again",
+                    rp_status_message(status));
+        rp_status_free(status);
+        b->source = NULL;
+    }
+}
+
+static rp_status take_from_cache_or_compiler(build *b) {
+    if (b->offer.listing) {
+        try_cache(b, load_offered);
+    }
+    rp_cache_key key = rp_cache_key_of(rp_plan_key(&b->request));
+    rp_reservation reserved_plan = {0};
+    rp_reservation_take(&reserved_plan, &key, b->source && !b->loaded ? 1 : 0);
+    try_cache(b, load_cached);
+    rp_status status =
+        b->loaded ? RP_OK : attempt(b, b->supplier->no_jit ? refuse_to_compile : compile_and_load);
+    rp_reservation_release(&reserved_plan);
     return status;
 }
 
@@ -132,19 +247,15 @@ rp_status rp_executable_build(rp_executable *executable, const rp_supplier *supp
                .supplier = supplier,
                .loader = loader,
                .counts = counts,
-               .source = supplier->cache};
+               .source = supplier->cache,
+               .offer = rp_supplier_offer(supplier, graph, dims)};
     b.request = (rp_compile_request){.graph = graph,
                                      .dims = dims,
                                      .target = supplier->target,
                                      .compiler_hash = supplier->compiler_hash};
-    rp_status status = attempt(&b, load_cached);
-    if (status) {
-        rp_log_line(RP_LOG_WARNING, "compiling again what the cache holds: %s",
-                    rp_status_message(status));
-        rp_status_free(status);
-        b.source = NULL;
-    }
-    return b.loaded ? RP_OK : attempt(&b, compile_and_load);
+    rp_status status = b.offer.bundle ? take_from_bundle(&b) : take_from_cache_or_compiler(&b);
+    rp_offer_release(&b.offer);
+    return status;
 }
 
 void rp_executable_release(rp_executable *executable) {

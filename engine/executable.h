@@ -1,5 +1,5 @@
-/* A plan with its kernels loaded: from the cache where that has them, and else from the compiler.
- */
+/* A plan with its kernels loaded: from a bundle or the cache where they have them, and else from
+ * the compiler. */
 #ifndef RP_ENGINE_EXECUTABLE_H
 #define RP_ENGINE_EXECUTABLE_H
 
@@ -16,6 +16,10 @@ struct rp_executable {
     rp_graph *graph;
     rp_arena arena;
     rp_plan plan;
+
+    /* A precompiled plan may be for a lesser target than the device's, and of another compiler. */
+    const rp_target *target;
+    rp_cache_key key;
 };
 
 /* For a back end's `build`. `executable` is all zero, and must be released whatever happens. */

@@ -2,7 +2,7 @@
  *
  * That choice follows from the session's own requests alone, never from what other sessions or the
  * cache have: differently specialised programs may round differently, and the same requests must
- * give the same bits anywhere. */
+ * give the same bits anywhere. Only precompiled plans come before it (variant.h). */
 #ifndef RP_ENGINE_GRAPH_TABLE_H
 #define RP_ENGINE_GRAPH_TABLE_H
 
@@ -19,6 +19,7 @@ typedef struct rp_known_graph {
     size_t holders; /* registrations and replays */
     TAILQ_ENTRY(rp_known_graph) idle_link;
 
+    bool has_no_offers; /* the supplier has been asked, and lists no plan of it */
     size_t dim_count;
     size_t specialisations;
     /* Rows of `dim_count`: the generic program's dims, then those of each specialised one. */

@@ -31,6 +31,11 @@ rp_status rp_device_options_read(const rp_device_options *given, rp_device_optio
         return rp_fail(RP_INVALID_ARGUMENT, "the option timeout_ms is negative: %d",
                        options.timeout_ms);
     }
+    for (size_t i = 0; i < options.bundle_count; i++) {
+        if (!options.bundles || !options.bundles[i]) {
+            return rp_fail(RP_INVALID_ARGUMENT, "the option bundles has no path at index %zu", i);
+        }
+    }
     options.size = sizeof options;
     *out_options = options;
     return RP_OK;

@@ -15,12 +15,6 @@ static int compare_programs(const void *left, const void *right) {
     return order ? order : memcmp(a->dims, b->dims, dims_size(a->graph));
 }
 
-static rp_cache_key cache_key_of(rp_graph_id id) {
-    rp_cache_key key;
-    memcpy(key.bytes, id.bytes, sizeof key.bytes);
-    return key;
-}
-
 static void free_program(rp_program_table *table, rp_shared_program *shared) {
     if (shared->program) {
         table->backend->api->release_program(shared->program);
@@ -80,8 +74,13 @@ static rp_shared_program *announce(rp_program_table *table, const rp_shared_prog
     return shared;
 }
 
-static void store_graph(rp_cache *cache, const rp_graph *graph) {
-    rp_cache_entry entry = {RP_CACHE_GRAPH, cache_key_of(graph->id), graph->bytes};
+/* A device that runs from its bundles alone never opens the cache. */
+static void store_graph(rp_program_table *table, const rp_graph *graph) {
+    if (rp_supplier_bundle_of(table->supplier, graph->id)) {
+        return;
+    }
+    rp_cache *cache = table->cache;
+    rp_cache_entry entry = rp_graph_entry(graph);
     rp_writer stored = {0};
     if (!rp_cache_get(cache, entry.kind, entry.key, &stored)) {
         rp_cache_put(cache, &entry, 1);
@@ -108,7 +107,7 @@ static rp_status build(rp_program_table *table, rp_shared_program *shared,
     if (status) {
         free_program(table, shared);
     } else {
-        store_graph(table->cache, shared->graph);
+        store_graph(table, shared->graph);
     }
     return status;
 }
@@ -149,26 +148,17 @@ void rp_program_table_give_back(rp_program_table *table, rp_shared_program *prog
     }
 }
 
-static rp_status load_graph(rp_cache *cache, rp_graph_id id, rp_graph **out_graph) {
-    rp_writer stored = {0};
-    if (!rp_cache_get(cache, RP_CACHE_GRAPH, cache_key_of(id), &stored)) {
-        rp_writer_release(&stored);
-        return rp_fail(RP_NOT_FOUND, "it is neither registered nor in the cache");
-    }
-    rp_graph *graph = NULL;
-    rp_status status = rp_graph_decode(stored.data, stored.size, &graph);
-    rp_writer_release(&stored);
-    RP_TRY(status);
-    if (memcmp(&graph->id, &id, sizeof id) != 0) {
-        rp_graph_release(graph);
-        return rp_fail(RP_CORRUPT, "the cache has another graph under its id");
-    }
-    *out_graph = graph;
-    return RP_OK;
-}
-
 rp_status rp_program_table_recall_graph(rp_program_table *table, rp_graph_id id,
                                         rp_graph **out_graph) {
-    return rp_status_prefix(load_graph(table->cache, id, out_graph), "graph %s",
-                            rp_graph_id_format(id).text);
+    const rp_bundle *bundle = rp_supplier_bundle_of(table->supplier, id);
+    if (bundle) {
+        return rp_bundle_graph(bundle, id, out_graph);
+    }
+    rp_writer stored = {0};
+    rp_status status =
+        rp_cache_get(table->cache, RP_CACHE_GRAPH, rp_graph_key(id), &stored)
+            ? rp_graph_from_entry((rp_bytes){stored.data, stored.size}, id, out_graph)
+            : rp_fail(RP_NOT_FOUND, "it is neither registered nor in the cache");
+    rp_writer_release(&stored);
+    return rp_status_prefix(status, "graph %s", rp_graph_id_format(id).text);
 }

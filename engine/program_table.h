@@ -2,7 +2,7 @@
 #ifndef RP_ENGINE_PROGRAM_TABLE_H
 #define RP_ENGINE_PROGRAM_TABLE_H
 
-#include "engine/backend.h"
+#include "engine/supplier.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -21,7 +21,8 @@ typedef struct rp_shared_program {
 typedef struct rp_program_table {
     rp_backend *backend;
     rp_cache *cache;
-    pthread_mutex_t lock; /* never held during a build */
+    const rp_supplier *supplier; /* the back end's; NULL unless that runs plans */
+    pthread_mutex_t lock;        /* never held during a build */
     pthread_cond_t build_ended;
     void *tree;                           /* by GraphId and dims */
     TAILQ_HEAD(, rp_shared_program) idle; /* least recently used first */
@@ -39,7 +40,8 @@ RP_MUST_USE rp_status rp_program_table_acquire(rp_program_table *table, rp_graph
                                                rp_shared_program **out_program);
 void rp_program_table_give_back(rp_program_table *table, rp_shared_program *program);
 
-/* A graph for which this or an earlier process built a program, if the cache still has it. */
+/* A graph of one of the bundles; or one for which this or an earlier process built a program, if
+ * the cache still has it. */
 RP_MUST_USE rp_status rp_program_table_recall_graph(rp_program_table *table, rp_graph_id id,
                                                     rp_graph **out_graph);
 

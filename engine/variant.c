@@ -113,10 +113,31 @@ rp_status rp_variants_select(rp_variants *variants, rp_program_table *programs, 
     return set_starts(variant, ir, starts);
 }
 
+/* Dims that a precompiled plan serves use up none of the session's specialisations. Where nothing
+ * may be compiled there is nothing to ration, and a miss is to name the dims as they were bound. */
+rp_status rp_variant_acquire_program(rp_program_table *programs, rp_graph *graph,
+                                     rp_known_graph *known, const int64_t *dims,
+                                     rp_build_counts *counts, rp_shared_program **out_program) {
+    const rp_supplier *supplier = programs->supplier;
+    rp_offer offer = {0};
+    if (supplier && !known->has_no_offers) {
+        offer = rp_supplier_offer(supplier, graph, dims);
+        known->has_no_offers = !offer.graph_is_listed;
+    }
+    if (offer.listing) {
+        dims = offer.listing->dims;
+    } else if (!supplier || !supplier->no_jit) {
+        dims = rp_known_graph_specialise(known, dims);
+    }
+    rp_status status = rp_program_table_acquire(programs, graph, dims, counts, out_program);
+    rp_offer_release(&offer);
+    return status;
+}
+
 rp_status rp_variant_build(rp_variant *variant, rp_program_table *programs, rp_graph *graph,
                            rp_known_graph *known, rp_build_counts *counts) {
-    const int64_t *dims = rp_known_graph_specialise(known, variant->sizes.dims);
-    RP_TRY(rp_program_table_acquire(programs, graph, dims, counts, &variant->program));
+    RP_TRY(rp_variant_acquire_program(programs, graph, known, variant->sizes.dims, counts,
+                                      &variant->program));
     rp_instance *instance = NULL;
     rp_status status = programs->backend->api->instantiate(
         variant->program->program, &variant->sizes, &instance, &variant->workspace_bytes);

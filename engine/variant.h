@@ -33,6 +33,13 @@ RP_MUST_USE rp_status rp_variants_select(rp_variants *variants, rp_program_table
                                          const rp_ir *ir, const int64_t *dims,
                                          const int64_t *starts);
 
+/* The program that the session runs `dims` with: a precompiled one if any covers them, and else the
+ * one that its record of the graph, `known`, chooses. */
+RP_MUST_USE rp_status rp_variant_acquire_program(rp_program_table *programs, rp_graph *graph,
+                                                 rp_known_graph *known, const int64_t *dims,
+                                                 rp_build_counts *counts,
+                                                 rp_shared_program **out_program);
+
 /* Gives a variant that has no instance one. `known` is the session's record of `graph`. */
 RP_MUST_USE rp_status rp_variant_build(rp_variant *variant, rp_program_table *programs,
                                        rp_graph *graph, rp_known_graph *known,

@@ -229,8 +229,14 @@ rp_status rp_audit_kernels(rp_instance *instance, const rp_graph *graph, const i
                  .audit = audit,
                  .request = {.graph = graph,
                              .dims = dims,
-                             .target = program->cpu->supplier.target,
+                             .target = program->executable.target,
                              .compiler_hash = program->cpu->supplier.compiler_hash}};
+    rp_key key = rp_plan_key(&a.request);
+    if (memcmp(&key, &program->executable.key, sizeof key) != 0) {
+        return rp_fail(RP_UNSUPPORTED,
+                       "the kernels cannot be watched, because another build of Reprise "
+                       "precompiled them: compile the bundle again with this one");
+    }
     audit->saw_kernels = true;
     rp_status status = rp_arena_guard(&a.arena, audit_program, &a);
     forget_needed(&a);

@@ -4,6 +4,7 @@
 #include "engine/audit/kernels.h"
 #include "engine/audit/step.h"
 #include "engine/session.h"
+#include "engine/variant.h"
 
 #include <assert.h>
 
@@ -50,9 +51,8 @@ static rp_status acquire_program(rp_session *session, const rp_step *step,
     pthread_mutex_lock(&session->lock);
     rp_known_graph *known = rp_graph_table_find(&session->graphs, step->graph->id);
     rp_status status =
-        known ? rp_program_table_acquire(session->programs, step->graph,
-                                         rp_known_graph_specialise(known, step->before.sizes->dims),
-                                         &session->built, out_program)
+        known ? rp_variant_acquire_program(session->programs, step->graph, known,
+                                           step->before.sizes->dims, &session->built, out_program)
               : rp_graph_missing(step->graph->id);
     pthread_mutex_unlock(&session->lock);
     return status;

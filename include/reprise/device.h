@@ -26,6 +26,13 @@ typedef struct rp_device_options {
 
     /* Lets f32 matrix products on a local CUDA device round their operands to TF32. */
     bool tf32; /* default: whether REPRISE_TF32 is 1 */
+
+    /* For a local device: bundle files (bundle.h), which are read when it opens. Without JIT, a
+     * step whose code is neither in them nor in the cache fails with RP_NOT_FOUND. The reference
+     * device runs no code, and ignores both. */
+    const char *const *bundles;
+    size_t bundle_count;
+    bool no_jit;
 } rp_device_options;
 
 /* Opens "cpu", "cuda:N", "reference", "ws://host[:port][/index]" or a registered name. `options`

@@ -6,6 +6,8 @@
 #include "reprise/audit.h"
 #include "reprise/backward.h"
 #include "reprise/buffer.h"
+#include "reprise/bundle.h"
+#include "reprise/cache.h"
 #include "reprise/capture.h"
 #include "reprise/client.h"
 #include "reprise/custom.h"

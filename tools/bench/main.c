@@ -3,6 +3,7 @@
 #include "bench/measure.h"
 #include "bench/stream.h"
 #include "bench/workloads.h"
+#include "common/code_options.h"
 #include "common/folder.h"
 #include "common/options.h"
 #include "common/report.h"
@@ -24,6 +25,7 @@ typedef struct settings {
     const char *device;
     const char *export;
     const char *save;
+    code_options code;
     int64_t threads;
     int64_t duration_ms;
     int64_t every;
@@ -91,9 +93,9 @@ static rp_status report(const settings *chosen, bench *work, double first_step_m
 static rp_status run(const settings *chosen, bench *work) {
     double start = now_ms();
     /* With a warm cache there would be no plans to count. */
-    const rp_device_options options = {.size = sizeof options,
-                                       .threads = (int)chosen->threads,
-                                       .cache = chosen->workload ? NULL : "off"};
+    rp_device_options options = device_options_of(&chosen->code);
+    options.threads = (int)chosen->threads;
+    options.cache = chosen->workload ? NULL : "off";
     RP_TRY(rp_device_open(chosen->device, &options, &work->device));
     if (strcmp(chosen->name, "growth") == 0) {
         return bench_growth(work->device, chosen->json);
@@ -132,6 +134,7 @@ static settings parse(const char *command, int argc, char **argv) {
         {"--device", "D", "cpu (the default), reference or ws://HOST:PORT", .text = &chosen.device},
         {"--threads", "N", "of a local device (REPRISE_THREADS, else all CPUs)",
          .number = &chosen.threads, .least = 1},
+        CODE_OPTIONS(chosen.code),
         {"--duration", "MS", "how long to measure (1000)", .number = &chosen.duration_ms,
          .least = 1},
         {"--first-step", NULL, "stop after the first step", .flag = &chosen.first_step},
@@ -156,6 +159,7 @@ static settings parse(const char *command, int argc, char **argv) {
         .operand = &chosen.name,
     };
     parse_options(command, &syntax, argc, argv);
+    code_options_require_local(command, &chosen.code, chosen.device);
     if (chosen.stream && (chosen.first_step || chosen.export)) {
         usage_error(command, "--stream goes with neither --first-step nor --export");
     }
@@ -184,5 +188,6 @@ int main(int argc, char **argv) {
     rp_replay_release(work.replay);
     rp_graph_release(work.graph);
     rp_device_release(work.device);
+    code_options_release(&chosen.code);
     return finish("reprise-bench", status);
 }

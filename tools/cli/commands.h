@@ -4,8 +4,10 @@
 
 int serve_command(const char *command, int argc, char **argv);
 int run_command(const char *command, int argc, char **argv);
+int compile_command(const char *command, int argc, char **argv);
 int check_command(const char *command, int argc, char **argv);
 int inspect_command(const char *command, int argc, char **argv);
+int cache_command(const char *command, int argc, char **argv);
 int devices_command(const char *command, int argc, char **argv);
 
 #endif

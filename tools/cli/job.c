@@ -5,9 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 void binding_options_require_valid(const char *command, const binding_options *options) {
+    code_options_require_local(command, &options->code, options->device);
     require_assignments(command, "--input", &options->inputs, false);
     require_assignments(command, "--feed", &options->feeds, false);
     require_assignments(command, "--set", &options->sets, true);
@@ -26,6 +26,7 @@ void binding_options_release(binding_options *options) {
     free((void *)options->inputs.items);
     free((void *)options->feeds.items);
     free((void *)options->sets.items);
+    code_options_release(&options->code);
 }
 
 static rp_status load_state(job *work, const char *path) {
@@ -130,11 +131,12 @@ static rp_status bind_all(const binding_options *options, const char *graph_path
 
 rp_status job_open(const binding_options *options, job *work) {
     rp_graph_id id;
-    bool is_id = rp_graph_id_parse(options->graph, &id) && access(options->graph, F_OK) != 0;
+    bool is_id = names_graph_id(options->graph, &id);
     if (!is_id) {
         RP_TRY(rp_graph_load(options->graph, &work->graph));
     }
-    RP_TRY(rp_device_open(options->device, NULL, &work->device));
+    const rp_device_options device = device_options_of(&options->code);
+    RP_TRY(rp_device_open(options->device, &device, &work->device));
     if (is_id) {
         rp_client *client = rp_device_client(work->device);
         RP_TRY(client->api->describe_graph(client, id, &work->graph));

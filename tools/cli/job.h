@@ -3,6 +3,7 @@
 #define RP_TOOLS_CLI_JOB_H
 
 #include "cli/feed.h"
+#include "common/code_options.h"
 
 typedef struct binding_options {
     const char *graph; /* a file, or a GraphId */
@@ -12,6 +13,7 @@ typedef struct binding_options {
     text_list inputs;
     text_list feeds;
     text_list sets;
+    code_options code;
     int64_t seed; /* negative unless given */
 } binding_options;
 
@@ -20,13 +22,14 @@ typedef struct binding_options {
 
 /* Entries for a table of options. */
 #define BINDING_OPTIONS(bindings)                                                                  \
-    {"--device", "D", "cpu (the default), reference or ws://HOST:PORT", .text = &(bindings).device}, \
+    {"--device", "D", "cpu (the default), cuda:N, reference or ws://HOST:PORT", .text = &(bindings).device}, \
     {"--state", "F", "a checkpoint (GRAPH.state.safetensors)", .text = &(bindings).state},         \
     {"--inputs", "F", "inputs and scalars (GRAPH.inputs.safetensors)", .text = &(bindings).example}, \
     {"--input", "NAME=F.npy", "one input, the same at every step", .list = &(bindings).inputs},    \
     {"--feed", "NAME=F.npy", "one input, a batch of rows a step", .list = &(bindings).feeds},      \
     {"--set", "NAME=VALUE", "a scalar, a dim or a range's start", .list = &(bindings).sets},       \
-    {"--seed", "N", "restart the random numbers from this seed", .number = &(bindings).seed}
+    {"--seed", "N", "restart the random numbers from this seed", .number = &(bindings).seed},      \
+    CODE_OPTIONS((bindings).code)
 /* clang-format on */
 
 /* Exits on wrong usage. */

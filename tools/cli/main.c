@@ -12,8 +12,10 @@ static const struct {
 } commands[] = {
     {"serve", "host devices for remote clients", serve_command},
     {"run", "replay a saved graph", run_command},
+    {"compile", "precompile graphs into a bundle", compile_command},
     {"check", "compare a step with the reference, or find its first NaN", check_command},
-    {"inspect", "show a graph, and what the compiler makes of it", inspect_command},
+    {"inspect", "show a graph or a bundle, and what the compiler makes of it", inspect_command},
+    {"cache", "measure, verify, prune, clear, fill or export the cache", cache_command},
     {"devices", "list the devices of this machine or of a server", devices_command},
 };
 

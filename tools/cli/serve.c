@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/plugins.h"
+#include "common/code_options.h"
 #include "common/report.h"
 
 #include <reprise/server.h>
@@ -39,12 +40,14 @@ int serve_command(const char *command, int argc, char **argv) {
     rp_server_options server = {.size = sizeof server};
     text_list devices = {0};
     text_list plugins = {0};
+    code_options code = {0};
     int64_t memory_limit = 0;
     const option options[] = {
         {"--listen", "HOST:PORT", "a loopback address (127.0.0.1:7411); port 0 picks a free one",
          .text = &server.listen},
         {"--device", "D", "a device to host (cpu)", .list = &devices},
         PLUGIN_OPTION(plugins),
+        CODE_OPTIONS(code),
         {"--memory-limit", "BYTES", "for each device (the machine's memory)",
          .number = &memory_limit, .least = 1},
         {0},
@@ -57,13 +60,15 @@ int serve_command(const char *command, int argc, char **argv) {
         .options = options,
     };
     parse_options(command, &syntax, argc, argv);
-    server.device_options = &(rp_device_options){.size = sizeof(rp_device_options),
-                                                 .memory_limit = (uint64_t)memory_limit};
+    rp_device_options device = device_options_of(&code);
+    device.memory_limit = (uint64_t)memory_limit;
+    server.device_options = &device;
     server.devices = devices.items;
     server.device_count = devices.count;
     rp_status status = load_plugins(&plugins);
     status = status ? status : serve(&server);
     free((void *)plugins.items);
     free((void *)devices.items);
+    code_options_release(&code);
     return finish(command, status);
 }

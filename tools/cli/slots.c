@@ -97,3 +97,60 @@ rp_status find_companion(const char *graph_path, const char *part, char **out_pa
     }
     return RP_OK;
 }
+
+bool names_graph_id(const char *word, rp_graph_id *out_id) {
+    return rp_graph_id_parse(word, out_id) && access(word, F_OK) != 0;
+}
+
+bool same_graph_id(rp_graph_id one, rp_graph_id other) {
+    return memcmp(&one, &other, sizeof one) == 0;
+}
+
+static const char *const slot_keys[RP_SLOT_KINDS] = {
+    [RP_SLOT_INPUT] = "inputs",   [RP_SLOT_STATE] = "state", [RP_SLOT_OUTPUT] = "outputs",
+    [RP_SLOT_SCALAR] = "scalars", [RP_SLOT_DIM] = "dims",    [RP_SLOT_RANGE] = "ranges",
+};
+
+/* These three give NULL if any part of their result cannot be made. */
+
+static json_t *describe_shape(const rp_shape *shape) {
+    json_t *extents = json_array();
+    for (int axis = 0; axis < shape->rank; axis++) {
+        rp_dim extent = shape->extents[axis];
+        if (json_array_append_new(extents,
+                                  extent == RP_VARIES ? json_null() : json_integer(extent)) != 0) {
+            json_decref(extents);
+            return NULL;
+        }
+    }
+    return extents;
+}
+
+static json_t *describe_slot(rp_slot_kind kind, const rp_slot_info *slot) {
+    if (kind == RP_SLOT_DIM || kind == RP_SLOT_RANGE) {
+        return json_pack("{s:s}", "name", slot->name);
+    }
+    return json_pack("{s:s, s:s, s:s, s:o, s:o*}", "name", slot->name, "type", slot->type, "dtype",
+                     rp_dtype_name(slot->dtype), "shape", describe_shape(&slot->shape), "updated",
+                     kind == RP_SLOT_STATE ? json_boolean(slot->updated) : NULL);
+}
+
+json_t *describe_graph(const rp_graph *graph) {
+    rp_graph_id_text id = rp_graph_id_format(rp_graph_get_id(graph));
+    json_t *result = json_pack("{s:s, s:I}", "graph_id", id.text, "op_count",
+                               (json_int_t)rp_graph_op_count(graph));
+    int failed = 0;
+    for (rp_slot_kind kind = 0; kind < RP_SLOT_KINDS; kind++) {
+        json_t *slots = json_array();
+        for (size_t i = 0; i < rp_graph_slot_count(graph, kind); i++) {
+            rp_slot_info slot = rp_graph_slot(graph, kind, i);
+            failed |= json_array_append_new(slots, describe_slot(kind, &slot));
+        }
+        failed |= json_object_set_new(result, slot_keys[kind], slots);
+    }
+    if (failed) {
+        json_decref(result);
+        return NULL;
+    }
+    return result;
+}

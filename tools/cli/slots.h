@@ -7,6 +7,8 @@
 #include <reprise/graph.h>
 #include <reprise/tensor_file.h>
 
+#include <jansson.h>
+
 /* NAME=VALUE, split at the first equals sign. */
 typedef struct assignment {
     char name[1024];
@@ -27,5 +29,12 @@ RP_MUST_USE rp_status find_dim_value(const rp_graph *graph, size_t dim, const te
 
 /* The "state" or "inputs" file beside a graph file, to free with rp_free; NULL if there is none. */
 RP_MUST_USE rp_status find_companion(const char *graph_path, const char *part, char **out_path);
+
+/* Whether the word is a GraphId, and no file's name. */
+bool names_graph_id(const char *word, rp_graph_id *out_id);
+bool same_graph_id(rp_graph_id one, rp_graph_id other);
+
+/* The GraphId and the slots. NULL without memory. */
+json_t *describe_graph(const rp_graph *graph);
 
 #endif

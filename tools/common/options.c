@@ -45,17 +45,24 @@ static void print_help(const char *command, const usage *syntax) {
     printf("\nexample:\n  %s\n", syntax->example);
 }
 
+rp_status text_list_add(text_list *list, const char *text) {
+    const char **items = realloc((void *)list->items, (list->count + 1) * sizeof *items);
+    if (!items) {
+        return out_of_memory();
+    }
+    items[list->count++] = text;
+    list->items = items;
+    return RP_OK;
+}
+
 static void store(const char *command, const option *entry, const char *value) {
     if (entry->text) {
         *entry->text = value;
     } else if (entry->list) {
-        text_list *list = entry->list;
-        const char **items = realloc((void *)list->items, (list->count + 1) * sizeof *items);
-        if (!items) {
-            exit(finish(command, out_of_memory()));
+        rp_status status = text_list_add(entry->list, value);
+        if (status) {
+            exit(finish(command, status));
         }
-        items[list->count++] = value;
-        list->items = items;
     } else if (!parse_integer(value, entry->number) || *entry->number < entry->least) {
         usage_error(command, "%s needs a whole number of at least %" PRId64 ", not \"%s\"",
                     entry->name, entry->least, value);
@@ -95,10 +102,10 @@ void parse_options(const char *command, const usage *syntax, int argc, char **ar
     for (int i = 1; i < argc;) {
         const char *word = argv[i];
         if (options_ended || word[0] != '-') {
-            if (!syntax->operand || has_operand) {
+            if (!syntax->operands && (!syntax->operand || has_operand)) {
                 usage_error(command, "\"%s\" is one argument too many", word);
             }
-            *syntax->operand = argv[i++];
+            store(command, &(option){.text = syntax->operand, .list = syntax->operands}, argv[i++]);
             has_operand = true;
         } else if (strcmp(word, "--") == 0) {
             options_ended = true;
@@ -113,7 +120,7 @@ void parse_options(const char *command, const usage *syntax, int argc, char **ar
             i += take_option(command, syntax, argv + i);
         }
     }
-    if (syntax->operand && !has_operand && syntax->operand_name[0] != '[') {
+    if (syntax->operand_name && !has_operand && syntax->operand_name[0] != '[') {
         usage_error(command, "%s is missing", syntax->operand_name);
     }
 }

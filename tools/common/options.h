@@ -19,6 +19,8 @@ typedef struct text_list {
     size_t count;
 } text_list;
 
+RP_MUST_USE rp_status text_list_add(text_list *list, const char *text);
+
 /* Exactly one of the four destinations is set. What it holds beforehand is the default. */
 typedef struct option {
     const char *name;
@@ -37,6 +39,7 @@ typedef struct usage {
     const option *options;    /* ends with an entry of zeros */
     const char *operand_name; /* "GRAPH", or "[URL]" if it may be left out; NULL for none */
     const char **operand;
+    text_list *operands; /* in place of `operand`, for one or more */
 } usage;
 
 /* Takes "--name value" and "--name=value". Exits after --help, --version or wrong usage. `command`

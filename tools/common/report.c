@@ -45,6 +45,19 @@ json_t *json_from_double(double value) {
     return isnan(value) ? json_string("NaN") : json_real(value);
 }
 
+json_t *json_from_path(const char *path) {
+    json_t *string = json_string(path);
+    char *plain = string ? NULL : strdup(path);
+    if (plain) {
+        for (char *at = plain; *at; at++) {
+            *at = (char)(*at & 0x80 ? '?' : *at);
+        }
+        string = json_string(plain);
+        free(plain);
+    }
+    return string;
+}
+
 rp_status check_can_save(const char *path) {
     if (!path) {
         return RP_OK;

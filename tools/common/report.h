@@ -16,6 +16,9 @@ RP_MUST_USE rp_status print_json(json_t *value);
 /* A number; or "NaN", "Infinity" or "-Infinity", for which JSON has none. */
 json_t *json_from_double(double value);
 
+/* A string, with ? for each byte beyond ASCII if the path is not UTF-8. */
+json_t *json_from_path(const char *path);
+
 /* Fails now if saving to `path` is bound to fail later, when there is work to lose. Accepts NULL.
  */
 RP_MUST_USE rp_status check_can_save(const char *path);
