@@ -36,7 +36,7 @@ rp_status rp_custom_register(const char *id, const rp_custom_definition *definit
     RP_REQUIRE(definition);
     rp_custom_definition whole;
     RP_TRY(rp_sized_struct_read("rp_custom_definition", definition, &whole, sizeof whole));
-    if (!whole.handler && !whole.gradient) {
+    if (!whole.handler && !whole.cuda_handler && !whole.gradient) {
         return rp_fail(RP_INVALID_ARGUMENT, "the custom op \"%s\" has no handler and no gradient",
                        id);
     }
@@ -124,12 +124,23 @@ static rp_status with_error_code(rp_status status) {
     return coded;
 }
 
-rp_status rp_custom_run(const rp_node *node, const char *device, const rp_array *arrays) {
+bool rp_custom_has_cuda_handler(const rp_node *node) {
+    const rp_custom_definition *definition = rp_custom_borrow(rp_custom_id_of(node).text);
+    bool has = definition && definition->cuda_handler;
+    rp_custom_give_back(definition);
+    return has;
+}
+
+rp_status rp_custom_run(const rp_node *node, const char *device, void *stream,
+                        const rp_array *arrays) {
     rp_custom_id id = rp_custom_id_of(node);
     const rp_custom_definition *definition = rp_custom_borrow(id.text);
-    if (!definition || !definition->handler) {
+    const rp_custom_definition *handlers = definition ? definition : &(rp_custom_definition){0};
+    rp_custom_handler handler = stream ? handlers->cuda_handler : handlers->handler;
+    if (!handler) {
+        const char *but = handlers->cuda_handler ? ", but for CUDA devices" : "";
         rp_custom_give_back(definition);
-        return rp_fail(RP_NOT_FOUND, "the device's process has no handler with this id");
+        return rp_fail(RP_NOT_FOUND, "the device's process has no handler with this id%s", but);
     }
     const rp_custom_call call = {
         .id = id.text,
@@ -139,9 +150,10 @@ rp_status rp_custom_run(const rp_node *node, const char *device, const rp_array 
         .input_count = rp_node_input_count(node),
         .outputs = arrays + rp_node_input_count(node),
         .output_count = rp_custom_result_count(node),
+        .stream = stream,
     };
     in_handler = true;
-    rp_status status = definition->handler(&call);
+    rp_status status = handler(&call);
     in_handler = false;
     rp_custom_give_back(definition);
     return with_error_code(status);

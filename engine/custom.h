@@ -15,8 +15,11 @@ void rp_custom_give_back(const rp_custom_definition *definition);
 void rp_custom_describe(const rp_ir *ir, const rp_sizes *sizes, const rp_node *node,
                         rp_array *out_arrays);
 
-/* Calls the node's handler on such arrays, whose results the caller has filled with zeros. */
-RP_MUST_USE rp_status rp_custom_run(const rp_node *node, const char *device,
+bool rp_custom_has_cuda_handler(const rp_node *node);
+
+/* Calls the node's handler on such arrays, whose results the caller has filled with zeros. With a
+ * `stream`, that is its CUDA handler. */
+RP_MUST_USE rp_status rp_custom_run(const rp_node *node, const char *device, void *stream,
                                     const rp_array *arrays);
 
 /* Fails on a thread that is inside a handler. Its device is held by the replay that called it, and

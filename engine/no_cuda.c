@@ -1,7 +1,7 @@
 /* Takes the place of engine/cuda/ in a build without the CUDA toolkit. */
 #include "engine/backend.h"
 
-#if 1
+#ifndef RP_CUDA_MAJOR
 
 rp_status rp_cuda_count(int *out_count) {
     *out_count = 0;

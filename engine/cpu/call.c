@@ -15,7 +15,7 @@ bool rp_cpu_call(const rp_instance *instance, const rp_run *run, const rp_call_s
         memset(arrays[i].data, 0, count * rp_dtype_size(arrays[i].dtype));
     }
     bool skipped = *frame->addresses[call->skip] != 0;
-    rp_status error = skipped ? RP_OK : rp_custom_run(node, "cpu", arrays);
+    rp_status error = skipped ? RP_OK : rp_custom_run(node, "cpu", NULL, arrays);
     /* The kernels that follow must not inherit a mode that the handler has set. */
     rp_float_mode_reset();
     *frame->addresses[call->failed] = (char)(skipped || error);

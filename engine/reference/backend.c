@@ -88,7 +88,8 @@ static rp_status call(const rp_ir *ir, const rp_run *run, rp_value value, known 
             RP_TRY(rp_array_create(arrays[i].dtype, arrays[i].shape, &arrays[i]));
         }
     }
-    values[value].error = values[value].spoiled ? RP_OK : rp_custom_run(node, "reference", arrays);
+    values[value].error =
+        values[value].spoiled ? RP_OK : rp_custom_run(node, "reference", NULL, arrays);
     return RP_OK;
 }
 

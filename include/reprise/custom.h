@@ -11,7 +11,7 @@
 /* What a handler is given. All of it lasts only for the call. */
 typedef struct rp_custom_call {
     const char *id;
-    const char *device; /* as its own process names it: "cpu" or "reference" */
+    const char *device; /* as its own process names it: "cpu", "cuda:N" or "reference" */
     void *context;
 
     /* Dense and row-major. Inputs must not be changed; a scalar is one of rank 0. Outputs start as
@@ -20,6 +20,10 @@ typedef struct rp_custom_call {
     size_t input_count;
     const rp_array *outputs;
     size_t output_count;
+
+    /* For a `cuda_handler`, the CUstream on which to queue its work. The arrays then lie in device
+     * memory, and hold what is said above once the stream gets there. Otherwise NULL. */
+    void *stream;
 } rp_custom_call;
 
 /* A graph may come from anywhere, so a handler checks the counts, dtypes and shapes that it relies
@@ -43,13 +47,17 @@ typedef struct rp_custom_backward {
  * it once for each result that the loss depends on, and adds up the terms. */
 typedef void (*rp_custom_derivative)(const rp_custom_backward *call, rp_tensor **out_gradients);
 
-/* The process that runs a graph needs the handler, and the one that records it the gradient. Either
+/* The process that runs a graph needs the handler, and the one that records it the gradient. Any
  * may be NULL. `size` is sizeof(rp_custom_definition), so that later releases can append fields. */
 typedef struct rp_custom_definition {
     size_t size;
     rp_custom_handler handler;
     rp_custom_derivative gradient;
     void *context;
+
+    /* Takes the handler's place on a CUDA device, whose primary context is current during the call.
+     * Without it, `handler` gets copies in host memory there, and the device waits for it. */
+    rp_custom_handler cuda_handler;
 } rp_custom_definition;
 
 /* Both act on the whole process, from any thread. An id is 1 to 64 bytes of printable UTF-8, and

@@ -52,7 +52,7 @@ static rp_status load(const rp_custom_call *call) {
 
 static void define(const char *id, rp_custom_handler handler, rp_custom_derivative gradient,
                    void *context) {
-    const rp_custom_definition definition = {sizeof definition, handler, gradient, context};
+    const rp_custom_definition definition = {sizeof definition, handler, gradient, context, NULL};
     CHECK_OK(rp_custom_register(id, &definition));
 }
 
