@@ -20,12 +20,16 @@ struct rp_arena_block {
     _Alignas(ALIGNMENT) struct rp_arena_block *previous;
 };
 
-void rp_arena_release(rp_arena *arena) {
-    while (arena->blocks) {
+static void free_blocks_after(rp_arena *arena, const struct rp_arena_block *last) {
+    while (arena->blocks != last) {
         struct rp_arena_block *block = arena->blocks;
         arena->blocks = block->previous;
         free(block);
     }
+}
+
+void rp_arena_release(rp_arena *arena) {
+    free_blocks_after(arena, NULL);
     *arena = (rp_arena){0};
 }
 
@@ -61,18 +65,35 @@ static bool add_block(rp_arena *arena, size_t size) {
     return true;
 }
 
-void rp_arena_reset(rp_arena *arena) {
-    size_t total = arena->total;
-    if (!arena->blocks || arena->blocks->previous || total > LARGEST_KEPT) {
-        rp_arena_release(arena);
-        add_block(arena, total <= LARGEST_KEPT ? total : SMALLEST_BLOCK);
-        return;
+void rp_arena_keep(rp_arena *arena) {
+    arena->kept_blocks = arena->blocks;
+    arena->kept_bytes = arena->total - arena->left;
+}
+
+/* If more blocks have been needed, one takes their place that would have been enough. */
+void rp_arena_rewind(rp_arena *arena) {
+    size_t room = arena->total - arena->kept_bytes;
+    size_t used = room - arena->left;
+    if (arena->blocks != arena->kept_blocks) {
+        free_blocks_after(arena, arena->kept_blocks);
+        arena->total = arena->kept_bytes;
+        arena->left = 0;
+        add_block(arena, room <= LARGEST_KEPT ? room : SMALLEST_BLOCK);
+        rp_arena_keep(arena);
+    } else if (used > 0) {
+        arena->next -= used;
+        arena->left = room;
+        ASAN_UNPOISON_MEMORY_REGION(arena->next, used);
+        memset(arena->next, 0, used);
+        ASAN_POISON_MEMORY_REGION(arena->next, used);
     }
-    arena->next = (char *)(arena->blocks + 1);
-    ASAN_UNPOISON_MEMORY_REGION(arena->next, total - arena->left);
-    memset(arena->next, 0, total - arena->left);
-    ASAN_POISON_MEMORY_REGION(arena->next, total - arena->left);
-    arena->left = total;
+}
+
+void rp_arena_reset(rp_arena *arena) {
+    bool is_one_block = arena->blocks && !arena->blocks->previous && arena->total <= LARGEST_KEPT;
+    arena->kept_blocks = is_one_block ? arena->blocks : NULL;
+    arena->kept_bytes = 0;
+    rp_arena_rewind(arena);
 }
 
 /* Blocks double in size, so that small arenas stay small and large ones call malloc rarely. */

@@ -16,6 +16,8 @@ typedef struct rp_arena {
     char *next;
     size_t left;
     size_t total;
+    struct rp_arena_block *kept_blocks; /* these two as they were at rp_arena_keep */
+    size_t kept_bytes;
     jmp_buf *guard;
     rp_status thrown;
 } rp_arena;
@@ -23,6 +25,9 @@ typedef struct rp_arena {
 void rp_arena_release(rp_arena *arena);
 /* Empties it, but keeps memory for about as much as it has held. */
 void rp_arena_reset(rp_arena *arena);
+/* Rewinding takes back only what has been allocated since the last of these calls. */
+void rp_arena_keep(rp_arena *arena);
+void rp_arena_rewind(rp_arena *arena);
 
 /* Returns what `body` returns, or what is thrown while it runs. */
 RP_MUST_USE rp_status rp_arena_guard(rp_arena *arena, rp_status (*body)(void *), void *context);

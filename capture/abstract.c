@@ -137,18 +137,18 @@ static rp_status restate_extents(abstractor *a, const rp_node *node, rp_value *v
 static rp_status write_draft(abstractor *a) {
     const rp_segment *segment = a->segment;
     rp_ir *draft = a->draft = rp_ir_create(&a->arena);
-    a->nodes = RP_NEW(&a->arena, rp_value, segment->members.count);
-    a->drafted = RP_NEW(&a->arena, rp_value, segment->members.count);
-    for (uint32_t i = 0; i < segment->members.count; i++) {
-        rp_member member = segment->members.items[i];
+    a->nodes = RP_NEW(&a->arena, rp_value, segment->outline.members.count);
+    a->drafted = RP_NEW(&a->arena, rp_value, segment->outline.members.count);
+    for (uint32_t i = 0; i < segment->outline.members.count; i++) {
+        rp_member member = segment->outline.members.items[i];
         const rp_node *node = rp_ir_node(segment->capture->ir, member.value);
         RP_TRY((member.part <= RP_PART_RANGED_NODE ? draft_node : draft_slot)(a, node, member.part,
                                                                               &a->nodes[i]));
         a->drafted[i] = a->nodes[i];
         RP_TRY(restate_extents(a, node, &a->drafted[i]));
     }
-    for (uint32_t i = 0; i < segment->members.count; i++) {
-        rp_member member = segment->members.items[i];
+    for (uint32_t i = 0; i < segment->outline.members.count; i++) {
+        rp_member member = segment->outline.members.items[i];
         if (member.part == RP_PART_STATE) {
             RP_TRY(rp_ir_set_update(draft, rp_ir_node(draft, a->drafted[i])->slot,
                                     drafted(a, member.update)));

@@ -8,7 +8,7 @@ typedef struct unary_backward {
     rp_tensor *(*from_input)(rp_tensor *gradient, rp_tensor *x);
     rp_tensor *(*from_output)(rp_tensor *gradient, rp_tensor *output);
     rp_tensor *(*along_axis)(rp_tensor *gradient, rp_tensor *output, int axis);
-    int axis;
+    int64_t axis;
 } unary_backward;
 
 static void unary_gradient(const rp_backward *call, rp_tensor **out_gradients) {
@@ -18,12 +18,12 @@ static void unary_gradient(const rp_backward *call, rp_tensor **out_gradients) {
     } else if (backward->from_output) {
         out_gradients[0] = backward->from_output(call->gradient, call->result);
     } else {
-        out_gradients[0] = backward->along_axis(call->gradient, call->result, backward->axis);
+        out_gradients[0] = backward->along_axis(call->gradient, call->result, (int)backward->axis);
     }
 }
 
 static rp_tensor *with_gradient(rp_tensor *output, rp_tensor *x, unary_backward backward) {
-    return rp_custom_gradient(output, &x, 1, unary_gradient, &backward, sizeof backward);
+    return rp_pure_gradient(output, &x, 1, unary_gradient, &backward, sizeof backward);
 }
 
 rp_tensor *rp_relu(rp_tensor *x) {

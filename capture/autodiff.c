@@ -6,6 +6,7 @@
  * once, only if it lies between a requested value and the loss, and the terms of a gradient are
  * added in an order that does not depend on the requests. */
 #include "capture/derivatives.h"
+#include "capture/precedent.h"
 #include "capture/scope.h"
 
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 typedef struct rp_custom {
     rp_backward call;
     rp_backward_function function;
+    bool is_pure;
 } rp_custom;
 
 /* Slices of one value that do not overlap have their gradients written into one tensor of zeros,
@@ -53,6 +55,7 @@ typedef struct rp_backward_pass {
     RP_VECTOR(use) uses;
     rp_interner by_value;
     bool running;
+    bool has_shortcuts; /* see `serve` */
 
     /* Of the present request. */
     rp_indices unexplored;
@@ -89,6 +92,8 @@ static void list_ancestors(rp_backward_pass *pass, rp_value loss) {
         rp_value value = pass->ancestors.items[user].value;
         const rp_custom *custom = capture->values.items[value].custom;
         const rp_node *node = rp_ir_node(capture->ir, value);
+        pass->has_shortcuts &=
+            (!custom || custom->is_pure) && !capture->values.items[value].severed;
         for (uint32_t i = 0; custom && i < custom->call.count; i++) {
             add_use(pass, user, i, custom->call.inputs[i]->value);
         }
@@ -109,6 +114,7 @@ static rp_backward_pass *pass_of(rp_tensor *loss) {
     if (!pass) {
         pass = RP_NEW(&capture->arena, rp_backward_pass, 1);
         pass->capture = capture;
+        pass->has_shortcuts = true;
         capture->values.items[loss->value].pass = pass;
         list_ancestors(pass, loss->value);
         label_as_gradient_of(capture, loss->value);
@@ -271,6 +277,7 @@ static void differentiate(rp_backward_pass *pass, use next) {
         accumulate(used, primitive_term(capture, user, next.index));
     }
     if (capture->values.items[user->value].varies) {
+        capture->values.items[user->value].pinned = true;
         vary_starts(capture, first_new);
     }
 }
@@ -293,6 +300,7 @@ static rp_status resolve_all(const request *call, rp_tensor **out_values) {
         rp_value value = RP_NONE;
         RP_TRY(rp_capture_resolve(capture, call->xs[i], &value));
         out_values[i] = tensor_of(capture, value);
+        rp_trace(capture, RP_EVENT_DETAIL, value);
         if (rp_is_handle(call->xs[i]) && value > call->loss->value &&
             rp_scope_find_tie(rp_scope_of(capture), call->xs[i])->changed) {
             return rp_fail(RP_INVALID_ARGUMENT,
@@ -317,12 +325,8 @@ static rp_status check_reach(const rp_backward_pass *pass) {
     return RP_OK;
 }
 
-static rp_status serve(void *context) {
-    const request *call = context;
-    rp_capture *capture = call->loss->capture;
-    rp_tensor **xs = RP_NEW(&capture->arena, rp_tensor *, call->count);
-    RP_TRY(resolve_all(call, xs));
-    rp_backward_pass *pass = pass_of(call->loss);
+static rp_status answer(const request *call, rp_backward_pass *pass, rp_tensor *const *xs) {
+    rp_capture *capture = pass->capture;
     if (pass->running) {
         return rp_fail(RP_INVALID_ARGUMENT,
                        "a hand-written gradient asks for a gradient of the loss that it serves");
@@ -344,6 +348,31 @@ static rp_status serve(void *context) {
         call->out_gradients[i] = gradient ? gradient : rp_zeros_like(x);
     }
     pass->running = false;
+    return RP_OK;
+}
+
+/* A shortcut leaves no pass, so a later request for which there is none starts its own. That shows
+ * only if it calls a user's function, or meets an input from another scope, for a second time. */
+static rp_status serve(void *context) {
+    const request *call = context;
+    rp_capture *capture = call->loss->capture;
+    size_t size = call->count * sizeof(rp_tensor *);
+    rp_tensor **xs = RP_NEW(&capture->arena, rp_tensor *, call->count);
+    rp_trace(capture, RP_EVENT_GRADIENT, call->loss->value);
+    RP_TRY(resolve_all(call, xs));
+    rp_tensor *const *known = rp_shortcut_take(capture);
+    for (size_t i = 0; known && i < call->count; i++) {
+        call->out_gradients[i] = known[i];
+    }
+    if (known) {
+        return RP_OK;
+    }
+    rp_milestone start = rp_milestone_of(capture);
+    rp_backward_pass *pass = pass_of(call->loss);
+    RP_TRY(answer(call, pass, xs));
+    if (pass->has_shortcuts) {
+        rp_shortcut_leave(capture, start, call->out_gradients, size);
+    }
     return RP_OK;
 }
 
@@ -393,10 +422,16 @@ static rp_status attach(void *context) {
     rp_capture *capture = rp_capture_of(call->result);
     rp_arena *arena = &capture->arena;
     rp_tensor **inputs = RP_NEW(arena, rp_tensor *, call->count);
+    rp_trace(capture, RP_EVENT_CUSTOM_GRADIENT, given->custom.is_pure);
+    if (given->custom.is_pure) {
+        rp_trace_bytes(capture, &given->custom.function, sizeof given->custom.function);
+        rp_trace_bytes(capture, call->saved, given->saved_size);
+    }
     for (size_t i = 0; i < call->count; i++) {
         rp_value value = RP_NONE;
         RP_TRY(rp_capture_resolve(capture, call->inputs[i], &value));
         inputs[i] = tensor_of(capture, value);
+        rp_trace(capture, RP_EVENT_DETAIL, value);
         capture->values.items[call->result->value].differentiable |=
             capture->values.items[value].differentiable;
     }
@@ -407,16 +442,30 @@ static rp_status attach(void *context) {
     return RP_OK;
 }
 
-rp_tensor *rp_custom_gradient(rp_tensor *result, rp_tensor *const *inputs, size_t count,
-                              rp_backward_function function, const void *saved, size_t saved_size) {
-    RP_CHECK(list, result, inputs, count);
-    rp_capture *capture = rp_capture_of(result);
-    RP_EXPECT(capture, saved || !saved_size, "`saved` is NULL, but has a size");
-    if (!rp_dtype_is_float(result->dtype)) {
-        return rp_present(result);
+static rp_tensor *with_gradient(attachment given) {
+    static const char function[] = "rp_custom_gradient";
+    rp_backward *call = &given.custom.call;
+    RP_RETURN_FAILED(rp_check_list(function, call->result, call->inputs, call->count));
+    rp_capture *capture = rp_capture_of(call->result);
+    if (!call->saved && given.saved_size) {
+        return rp_mistake(capture, function, "`saved` is NULL, but has a size");
+    }
+    if (!rp_dtype_is_float(call->result->dtype)) {
+        return rp_present(call->result);
     }
     /* The copy stops the gradient of the primitives, and leaves `result` as it is for others. */
-    attachment given = {{{NULL, rp_detach(result), inputs, count, saved}, function}, saved_size};
-    bool attached = rp_capture_try(capture, __func__, attach, &given);
-    return attached ? given.custom.call.result : &capture->failed;
+    call->result = rp_detach(call->result);
+    return rp_capture_try(capture, function, attach, &given) ? call->result : &capture->failed;
+}
+
+rp_tensor *rp_custom_gradient(rp_tensor *result, rp_tensor *const *inputs, size_t count,
+                              rp_backward_function function, const void *saved, size_t saved_size) {
+    return with_gradient(
+        (attachment){{{NULL, result, inputs, count, saved}, function, false}, saved_size});
+}
+
+rp_tensor *rp_pure_gradient(rp_tensor *result, rp_tensor *const *inputs, size_t count,
+                            rp_backward_function function, const void *saved, size_t saved_size) {
+    return with_gradient(
+        (attachment){{{NULL, result, inputs, count, saved}, function, true}, saved_size});
 }

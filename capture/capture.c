@@ -17,11 +17,20 @@ enum {
 
 static rp_status create_graph(void *context) {
     rp_capture *capture = context;
+    uint32_t room = capture->values.count; /* the next scope is likely to be as long */
+    capture->values.count = 0;
     capture->ir = rp_ir_create(&capture->arena);
-    RP_RESERVE(&capture->arena, &capture->ir->nodes, capture->values.capacity);
-    RP_RESERVE(&capture->arena, &capture->values, capture->ir->nodes.capacity);
+    RP_RESERVE(&capture->arena, &capture->ir->nodes, room);
+    RP_RESERVE(&capture->arena, &capture->values, room);
     capture->label = rp_capture_label(capture, (rp_label){"", "", "", 0, false});
     return RP_OK;
+}
+
+/* The nodes stay in their places, for the scope to follow. It never looks at the slots. */
+static void rewind_graph(rp_capture *capture, rp_ir *ir) {
+    capture->ir = ir;
+    capture->values.count = ir->nodes.count = 0;
+    ir->draws = 0;
 }
 
 bool rp_capture_restart(rp_capture *capture) {
@@ -29,14 +38,22 @@ bool rp_capture_restart(rp_capture *capture) {
     if (capture->labels.list.count > MOST_KEPT_LABELS) {
         rp_arena_release(&capture->labels.arena);
         capture->labels = (rp_labels){0};
+        capture->precedent.length = 0;
+        rp_arena_reset(&capture->arena);
     }
     rp_status_free(capture->mistake.status);
+    rp_ir *ir = capture->ir;
     *capture = (rp_capture){.arena = capture->arena,
-                            .values.capacity =
-                                capture->values.count, /* the next scope is likely to be as long */
+                            .values = capture->values,
                             .serial = ++serial,
                             .failed = {.capture = capture, .value = RP_NONE},
-                            .labels = capture->labels};
+                            .labels = capture->labels,
+                            .precedent = capture->precedent};
+    if (capture->precedent.length > 0) {
+        rewind_graph(capture, ir);
+        return true;
+    }
+    capture->precedent = (rp_precedent){.leads = true};
     rp_status status = rp_arena_guard(&capture->arena, create_graph, capture);
     rp_status_free(status);
     return !status;
@@ -157,7 +174,8 @@ static rp_status declare_value(void *context) {
         [RP_SLOT_SCALAR] = RP_OP_SCALAR,
     };
     declaration *slot = context;
-    RP_TRY(rp_capture_append(slot->capture, ops[slot->kind], NULL, 0, &slot->type, &slot->tensor));
+    RP_TRY(rp_capture_append(slot->capture, ops[slot->kind], NULL, 0, slot->type.items,
+                             slot->type.count, &slot->tensor));
     RP_TRY(name_slot(slot));
     return slot->initial ? set_initial(slot) : RP_OK;
 }

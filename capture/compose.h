@@ -29,8 +29,10 @@ rp_tensor *rp_is_negative(rp_tensor *x);
 rp_tensor *rp_keep_where(rp_tensor *condition, rp_tensor *x);
 rp_tensor *rp_zero_where(rp_tensor *condition, rp_tensor *x);
 
-/* The shape that both broadcast to. False if they do not. */
-bool rp_broadcast_shapes(rp_shape a, rp_shape b, rp_shape *out_shape);
+/* Makes `shape` the one that both broadcast to. False, and unchanged, if they do not. */
+bool rp_broadcast_shapes(rp_shape *shape, const rp_shape *other);
+/* rp_expand to a shape that `x` is known to broadcast to. May give `x` itself. */
+rp_tensor *rp_stretch(rp_tensor *x, const rp_shape *shape);
 /* Requires `x` to have this dtype and shape, without broadcasting; dims that differ must be bound
  * to equal values. `role` names `x` in the message. */
 rp_tensor *rp_conform(const char *function, rp_tensor *x, const char *role, rp_dtype dtype,

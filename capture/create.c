@@ -11,7 +11,7 @@ static rp_tensor *check_dtype(const char *function, rp_capture *capture, rp_dtyp
 }
 
 static rp_tensor *from_bits(rp_capture *capture, rp_dtype dtype, uint64_t bits) {
-    return rp_record_source(capture, RP_OP_CONSTANT, RP_ATTRIBUTES(dtype, (int64_t)bits));
+    return rp_record_source(capture, RP_OP_CONSTANT, (int64_t[]){dtype, (int64_t)bits}, 2);
 }
 
 static rp_tensor *literal(rp_capture *capture, rp_dtype dtype, double value) {
@@ -78,7 +78,7 @@ rp_tensor *rp_dim_value(rp_capture *capture, rp_dtype dtype, rp_dim dim) {
     if (rp_dim_is_number(dim)) {
         return rp_constant_integer(capture, dtype, dim);
     }
-    return rp_cast(rp_record_source(capture, RP_OP_EXTENT, RP_ATTRIBUTES(dim)), dtype);
+    return rp_cast(rp_record_source(capture, RP_OP_EXTENT, &dim, 1), dtype);
 }
 
 rp_tensor *rp_arange(rp_capture *capture, rp_dtype dtype, rp_dim start, rp_dim end, int64_t step) {
@@ -89,7 +89,7 @@ rp_tensor *rp_arange(rp_capture *capture, rp_dtype dtype, rp_dim start, rp_dim e
     rp_dim span = step > 0 ? rp_dim_sub(capture, end, start) : rp_dim_sub(capture, start, end);
     rp_dim count = rp_dim_div(capture, rp_dim_add(capture, span, stride - 1), stride);
     count = start == 0 && step == 1 && !rp_dim_is_number(end) ? end : rp_dim_max(capture, count, 0);
-    rp_tensor *values = rp_record_source(capture, RP_OP_IOTA, RP_ATTRIBUTES(count));
+    rp_tensor *values = rp_record_source(capture, RP_OP_IOTA, &count, 1);
     if (step != 1) {
         values = rp_times(values, (double)step);
     }

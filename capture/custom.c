@@ -57,8 +57,9 @@ static rp_tensor *record_node(const request *op, rp_tensor **tensors) {
     rp_attributes attributes = RP_ATTRIBUTES((int64_t)op->input_count);
     attributes.count += rp_custom_id_pack(op->id, attributes.items + RP_CUSTOM_ID);
     size_t count = op->input_count + op->result_count;
-    rp_tensor *node = count > 0 ? rp_record(RP_OP_CUSTOM, tensors, count, attributes)
-                                : rp_record_source(op->capture, RP_OP_CUSTOM, attributes);
+    rp_tensor *node =
+        count > 0 ? rp_record(RP_OP_CUSTOM, tensors, count, attributes)
+                  : rp_record_source(op->capture, RP_OP_CUSTOM, attributes.items, attributes.count);
     for (size_t k = 0; k < op->result_count; k++) {
         results[k] = k == 0 ? node : rp_record(RP_OP_RESULT, &node, 1, RP_ATTRIBUTES((int64_t)k));
     }

@@ -5,6 +5,7 @@
  * and those that nothing has used yet, and leaves the others to be computed again from these. */
 #include "capture/scope.h"
 
+#include "capture/precedent.h"
 #include "capture/streams.h"
 
 #include <stdlib.h>
@@ -93,6 +94,12 @@ static void drop_unseen_assignments(cutter *c) {
     assigned->count = kept;
 }
 
+static void mark_used(cutter *c, const rp_node *node) {
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        c->values[node->operands[i]].used = true;
+    }
+}
+
 static void find_members(cutter *c) {
     for (uint32_t i = 0; i < c->scope->assigned.count; i++) {
         include(c, assigned_tie(c, i)->value);
@@ -109,6 +116,9 @@ static void find_members(cutter *c) {
         if (is_member(c, value)) {
             include_operands(c, value);
         }
+        if (!c->is_last) {
+            mark_used(c, rp_ir_node(c->ir, value));
+        }
     }
     for (uint32_t i = 0; i < c->older.count; i++) {
         include_operands(c, c->older.items[i]);
@@ -116,17 +126,17 @@ static void find_members(cutter *c) {
 }
 
 static inline void add_member(cutter *c, rp_value value) {
-    rp_segment *segment = &c->segment;
-    const rp_node *node = rp_ir_node(c->ir, value);
+    rp_outline *outline = &c->segment.outline;
     rp_member member = {value, c->values[value].computed ? RP_PART_NODE : RP_PART_INPUT, RP_NONE};
     if (member.part == RP_PART_NODE && c->values[value].varies) {
-        bool is_number = node->op == RP_OP_CONSTANT;
+        bool is_number = rp_ir_node(c->ir, value)->op == RP_OP_CONSTANT;
         member.part = is_number ? RP_PART_SCALAR : RP_PART_RANGED_NODE;
-        RP_PUSH(arena_of(c), &segment->bound[is_number ? RP_SLOT_SCALAR : RP_SLOT_RANGE],
-                (uint64_t)node->attributes[is_number ? 1 : RP_SLICE_START]);
     }
-    c->values[value].position = segment->members.count;
-    segment->members.items[segment->members.count++] = member;
+    if (member.part != RP_PART_NODE) {
+        RP_PUSH(arena_of(c), &outline->slots, outline->members.count);
+    }
+    c->values[value].position = outline->members.count;
+    outline->members.items[outline->members.count++] = member;
 }
 
 static int compare_values(const void *a, const void *b) {
@@ -135,8 +145,8 @@ static int compare_values(const void *a, const void *b) {
 }
 
 static void list_members(cutter *c) {
-    c->segment.members.items = RP_NEW(arena_of(c), rp_member,
-                                      c->older.count + c->ir->nodes.count - c->scope->first_queued);
+    c->segment.outline.members.items = RP_NEW(
+        arena_of(c), rp_member, c->older.count + c->ir->nodes.count - c->scope->first_queued);
     if (c->older.count > 0) {
         qsort(c->older.items, c->older.count, sizeof(rp_value), compare_values);
     }
@@ -150,35 +160,63 @@ static void list_members(cutter *c) {
     }
 }
 
-static rp_member *member_of(const cutter *c, rp_value value) {
-    return &c->segment.members.items[c->values[value].position];
+static rp_member *slot_at(const cutter *c, uint32_t index) {
+    return &c->segment.outline.members.items[c->segment.outline.slots.items[index]];
+}
+
+/* The outline of a scope's only cut depends on its recording and on which values are assigned. */
+static void find_outline(cutter *c) {
+    rp_capture *capture = &c->scope->capture;
+    bool is_only = c->is_last && c->scope->cuts == 1;
+    rp_trace(capture, RP_EVENT_CUT, is_only);
+    for (uint32_t i = 0; i < c->scope->assigned.count; i++) {
+        rp_trace(capture, RP_EVENT_DETAIL, assigned_tie(c, i)->value);
+    }
+    const rp_outline *known = is_only ? rp_shortcut_take(capture) : NULL;
+    if (known) {
+        c->segment.outline = *known;
+        for (uint32_t i = 0; i < known->slots.count; i++) {
+            rp_member *slot = slot_at(c, i);
+            slot->part = slot->part == RP_PART_STATE ? RP_PART_INPUT : slot->part;
+        }
+        return;
+    }
+    find_members(c);
+    list_members(c);
+    c->segment.outline.key = rp_segment_identify_outline(&c->segment);
+    if (is_only) {
+        rp_shortcut_leave(capture, rp_milestone_of(capture), &c->segment.outline,
+                          sizeof c->segment.outline);
+    }
 }
 
 /* The input that is the tensor's present content, or NULL. */
 static rp_member *input_of(const cutter *c, const rp_tie *tie) {
     const rp_loan *loan = tie->loan;
-    bool is_read =
-        loan && !loan->recalled && is_member(c, loan->value) && c->values[loan->value].loan == loan;
-    return is_read && member_of(c, loan->value)->part == RP_PART_INPUT ? member_of(c, loan->value)
-                                                                       : NULL;
+    if (!loan || loan->recalled || c->values[loan->value].loan != loan ||
+        c->values[loan->value].position >= c->segment.outline.members.count) {
+        return NULL;
+    }
+    rp_member *member = &c->segment.outline.members.items[c->values[loan->value].position];
+    return member->value == loan->value && member->part == RP_PART_INPUT ? member : NULL;
 }
 
 /* By position: a released tensor from which the member is computed element by element, so that it
  * can be written in its place. NULL if there is none, or if the graph has state of its own.
  */
 static rp_tie **find_donors(const cutter *c) {
-    const rp_segment *segment = &c->segment;
+    const rp_outline *outline = &c->segment.outline;
     rp_tie **donors = NULL;
     for (rp_tie *tie = c->scope->ties.items; tie < c->scope->ties.items + c->scope->ties.count;
          tie++) {
         const rp_member *input = is_released(tie->handle) ? input_of(c, tie) : NULL;
         if (input) {
-            donors = donors ? donors : RP_NEW(arena_of(c), rp_tie *, segment->members.count);
-            donors[input - segment->members.items] = tie;
+            donors = donors ? donors : RP_NEW(arena_of(c), rp_tie *, outline->members.count);
+            donors[input - outline->members.items] = tie;
         }
     }
-    for (uint32_t position = 0; donors && position < segment->members.count; position++) {
-        const rp_member *member = &segment->members.items[position];
+    for (uint32_t position = 0; donors && position < outline->members.count; position++) {
+        const rp_member *member = &outline->members.items[position];
         const rp_node *node = rp_ir_node(c->ir, member->value);
         if (member->part == RP_PART_STATE) {
             return NULL;
@@ -230,15 +268,18 @@ static void place_assignments(cutter *c) {
     }
 }
 
-static void bind_tensors(cutter *c) {
-    rp_segment *segment = &c->segment;
-    for (const rp_member *member = segment->members.items;
-         member < segment->members.items + segment->members.count; member++) {
-        if (member->part >= RP_PART_INPUT) {
-            RP_PUSH(arena_of(c),
-                    &segment->bound[member->part == RP_PART_INPUT ? RP_SLOT_INPUT : RP_SLOT_STATE],
-                    c->values[member->value].loan->id);
-        }
+static void bind_slots(cutter *c) {
+    static const rp_slot_kind kinds[] = {[RP_PART_RANGED_NODE] = RP_SLOT_RANGE,
+                                         [RP_PART_SCALAR] = RP_SLOT_SCALAR,
+                                         [RP_PART_INPUT] = RP_SLOT_INPUT,
+                                         [RP_PART_STATE] = RP_SLOT_STATE};
+    for (uint32_t i = 0; i < c->segment.outline.slots.count; i++) {
+        const rp_member *slot = slot_at(c, i);
+        const rp_node *node = rp_ir_node(c->ir, slot->value);
+        RP_PUSH(arena_of(c), &c->segment.bound[kinds[slot->part]],
+                slot->part >= RP_PART_INPUT
+                    ? c->values[slot->value].loan->id
+                    : (uint64_t)node->attributes[rp_varying_attribute(node->op)]);
     }
 }
 
@@ -266,10 +307,9 @@ static rp_status cut(void *context) {
     rp_scope *scope = c->scope;
     rp_device *device = scope->capture.device;
     drop_unseen_assignments(c);
-    find_members(c);
-    list_members(c);
+    find_outline(c);
     place_assignments(c);
-    bind_tensors(c);
+    bind_slots(c);
     recall_loans(c);
 
     /* All that can run out of memory comes before the graph runs. */
@@ -282,7 +322,7 @@ static rp_status cut(void *context) {
             add_output(c, loan_for(c, c->stored.items[i])->value, rp_device_take_id(device));
         }
     }
-    RP_TRY(c->segment.members.count > 0 ? rp_streams_submit(device, &c->segment) : RP_OK);
+    RP_TRY(c->segment.outline.members.count > 0 ? rp_streams_submit(device, &c->segment) : RP_OK);
 
     for (uint32_t i = first_stored; i < c->segment.outputs.count; i++) {
         c->values[c->segment.outputs.items[i]].loan->id = c->segment.bound[RP_SLOT_OUTPUT].items[i];
@@ -328,19 +368,33 @@ rp_status rp_scope_cut_last(rp_scope *scope) {
     return cut_under_lock(scope, RP_NONE, true);
 }
 
+static uint64_t beat(uint64_t rhythm, rp_op op) {
+    return (rhythm << 1) + op * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+/* Inputs do not count, since a loop meets most of them only once. */
+static void catch_up_with_rhythm(rp_scope *scope) {
+    for (; scope->paced < scope->capture.ir->nodes.count; scope->paced++) {
+        rp_op op = rp_ir_node(scope->capture.ir, scope->paced)->op;
+        scope->rhythm = op == RP_OP_INPUT ? scope->rhythm : beat(scope->rhythm, op);
+        if (op != RP_OP_INPUT && scope->paced >= scope->first_queued &&
+            scope->paced < scope->half_full && scope->rhythm < scope->least_rhythm) {
+            scope->least_rhythm = scope->rhythm;
+        }
+    }
+}
+
 /* The first half of the queue shows the least hash that a loop's ops give, and the second half is
  * cut where that comes round again. So each cut falls on the same place in the loop. It waits for
  * the end of the user's call if that is known, so that every op has its source line. */
 void rp_scope_pace(rp_scope *scope, rp_op op) {
     const rp_capture *capture = &scope->capture;
     uint32_t count = capture->ir->nodes.count;
-    scope->rhythm = (scope->rhythm << 1) + op * UINT64_C(0x9E3779B97F4A7C15);
     if (count < scope->half_full) {
-        scope->least_rhythm =
-            scope->rhythm < scope->least_rhythm ? scope->rhythm : scope->least_rhythm;
         return;
     }
-    scope->cut_is_due |= scope->rhythm <= scope->least_rhythm;
+    catch_up_with_rhythm(scope);
+    scope->cut_is_due |= beat(scope->rhythm, op) <= scope->least_rhythm;
     bool between_calls = capture->unlocated == count || !capture->is_located;
     bool is_full = count - scope->first_queued >= capture->device->streams->queue_length;
     if (op != RP_OP_RESULT && (is_full || (scope->cut_is_due && between_calls))) {

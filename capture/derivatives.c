@@ -9,8 +9,8 @@ enum {
 
 /* For a formula that has the right value everywhere, but not the right derivative. */
 static rp_tensor *final_derivative(rp_tensor *term, const rp_edge *edge, rp_tensor *operand) {
-    return rp_custom_gradient(term, RP_TENSORS(edge->gradient, edge->operands[0], operand), NULL,
-                              NULL, 0);
+    return rp_pure_gradient(term, RP_TENSORS(edge->gradient, edge->operands[0], operand), NULL,
+                            NULL, 0);
 }
 
 static rp_tensor *reshape_derivative(const rp_edge *edge) {

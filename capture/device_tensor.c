@@ -4,11 +4,7 @@
 #include "capture/streams.h"
 
 bool rp_tensor_type_equal(const rp_tensor_type *type, rp_dtype dtype, const rp_shape *shape) {
-    bool equal = type->dtype == dtype && type->shape.rank == shape->rank;
-    for (int axis = 0; equal && axis < type->shape.rank; axis++) {
-        equal = type->shape.extents[axis] == shape->extents[axis];
-    }
-    return equal;
+    return type->dtype == dtype && rp_shapes_match(&type->shape, shape);
 }
 
 rp_tensor_type rp_tensor_get_type(const rp_tensor *tensor) {

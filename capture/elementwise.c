@@ -8,35 +8,43 @@ static rp_dim from_end(const rp_shape *shape, int distance) {
     return distance <= shape->rank ? shape->extents[shape->rank - distance] : 1;
 }
 
-bool rp_broadcast_shapes(rp_shape a, rp_shape b, rp_shape *out_shape) {
-    rp_shape shape = {.rank = a.rank > b.rank ? a.rank : b.rank};
-    for (int distance = 1; distance <= shape.rank; distance++) {
-        rp_dim left = from_end(&a, distance);
-        rp_dim right = from_end(&b, distance);
+bool rp_broadcast_shapes(rp_shape *shape, const rp_shape *other) {
+    int rank = shape->rank > other->rank ? shape->rank : other->rank;
+    rp_dim extents[RP_MAX_RANK];
+    for (int distance = 1; distance <= rank; distance++) {
+        rp_dim left = from_end(shape, distance);
+        rp_dim right = from_end(other, distance);
         if (left != 1 && right != 1 && rp_dims_clash(left, right)) {
             return false;
         }
         /* Of a dim and a number that must turn out equal, the number says more. */
         bool right_leads = left == 1 || (right != 1 && rp_dim_is_number(right));
-        shape.extents[shape.rank - distance] = right_leads ? right : left;
+        extents[rank - distance] = right_leads ? right : left;
     }
-    *out_shape = shape;
+    shape->rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        shape->extents[axis] = extents[axis];
+    }
     return true;
 }
 
-static rp_tensor *broadcasting(rp_op op, rp_tensor *const *operands, size_t count) {
-    const char *name = rp_op_describe(op)->name;
+static rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
+    const char *name = rp_op_table[op].name;
     RP_RETURN_FAILED(rp_check_operands(name, operands, count));
-    rp_capture *capture = rp_capture_of(operands[0]);
     rp_tensor *a = operands[count - 2];
     rp_tensor *b = operands[count - 1];
     if (a->dtype != b->dtype) {
-        return rp_mistake(capture, name, "cannot combine %s with %s; convert one with rp_cast",
-                          RP_TYPE_OF(a), RP_TYPE_OF(b));
+        return rp_mistake(rp_capture_of(a), name,
+                          "cannot combine %s with %s; convert one with rp_cast", RP_TYPE_OF(a),
+                          RP_TYPE_OF(b));
+    }
+    if (count == 2 && rp_shapes_match(&a->shape, &b->shape)) {
+        return rp_record(op, operands, count, RP_NO_ATTRIBUTES);
     }
     rp_shape shape = operands[0]->shape;
     for (size_t i = 1; i < count; i++) {
-        if (!rp_broadcast_shapes(shape, operands[i]->shape, &shape)) {
+        if (!rp_broadcast_shapes(&shape, &operands[i]->shape)) {
+            rp_capture *capture = rp_capture_of(a);
             return rp_mistake(capture, name, "cannot broadcast %s with %s",
                               rp_shape_phrase(capture, operands[i - 1]->dtype, shape).text,
                               RP_TYPE_OF(operands[i]));
@@ -44,18 +52,9 @@ static rp_tensor *broadcasting(rp_op op, rp_tensor *const *operands, size_t coun
     }
     rp_tensor *expanded[3];
     for (size_t i = 0; i < count; i++) {
-        expanded[i] = rp_expand(operands[i], shape);
+        expanded[i] = rp_stretch(operands[i], &shape);
     }
     return rp_record(op, expanded, count, RP_NO_ATTRIBUTES);
-}
-
-static inline rp_tensor *elementwise(rp_op op, rp_tensor *const *operands, size_t count) {
-    const rp_tensor *a = operands[0];
-    const rp_tensor *b = operands[1];
-    bool are_alike =
-        count == 2 && a && b && a->dtype == b->dtype && rp_shapes_match(a->shape, b->shape);
-    return are_alike ? rp_record(op, operands, count, RP_NO_ATTRIBUTES)
-                     : broadcasting(op, operands, count);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared names. */

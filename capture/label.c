@@ -2,7 +2,7 @@
  *
  * An op learns its place only after it has run, when its macro calls rp_located. Until then its
  * nodes carry the label of the open scope alone. */
-#include "capture/recording.h"
+#include "capture/precedent.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -121,23 +121,39 @@ static rp_status add_label(void *context) {
     return RP_OK;
 }
 
+/* What the label `before` becomes at a place; RP_NONE if that fails the capture. */
+static uint32_t located_label(rp_capture *capture, const char *function, const char *file, int line,
+                              uint32_t before) {
+    const rp_label *known = &capture->labels.list.items[before];
+    if (known->backward) {
+        return before;
+    }
+    rp_relabelling *entry = recall(capture, function, file, line, before);
+    if (!entry->after) {
+        labelling call = {capture, {function, file, known->scope, (uint32_t)line, false}, 0};
+        if (!rp_capture_try(capture, "located", add_label, &call)) {
+            return RP_NONE;
+        }
+        entry->after = call.number;
+    }
+    return entry->after;
+}
+
 static bool locate_nodes(rp_capture *capture, const char *function, const char *file, int line) {
+    rp_node *node = capture->ir->nodes.items + capture->unlocated;
+    const rp_node *end = capture->ir->nodes.items + capture->ir->nodes.count;
     capture->is_located = true;
-    for (; capture->unlocated < capture->ir->nodes.count; capture->unlocated++) {
-        uint32_t *source = &capture->ir->nodes.items[capture->unlocated].source;
-        const rp_label *known = &capture->labels.list.items[*source];
-        if (known->backward) {
-            continue;
+    capture->unlocated = capture->ir->nodes.count;
+    while (node < end) {
+        uint32_t before = node->source;
+        uint32_t after = located_label(capture, function, file, line, before);
+        if (after == RP_NONE) {
+            return false;
         }
-        rp_relabelling *entry = recall(capture, function, file, line, *source);
-        if (!entry->after) {
-            labelling call = {capture, {function, file, known->scope, (uint32_t)line, false}, 0};
-            if (!rp_capture_try(capture, "located", add_label, &call)) {
-                return false;
-            }
-            entry->after = call.number;
+        for (; node < end && node->source == before; node++) {
+            node->source = after;
         }
-        *source = entry->after;
+        rp_trace(capture, RP_EVENT_LOCATED, after);
     }
     return true;
 }

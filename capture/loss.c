@@ -77,8 +77,7 @@ static rp_tensor *label_losses(rp_tensor *logits, rp_tensor *labels, double smoo
     int axis = class_axis(logits);
     classified rows = classify(logits, labels);
     rp_tensor *losses = rp_drop_axes(rp_sub(rp_log(rows.steps.sum), rows.picked), 1U << axis);
-    losses =
-        rp_custom_gradient(losses, RP_TENSORS(logits, labels), cross_entropy_gradient, NULL, 0);
+    losses = rp_pure_gradient(losses, RP_TENSORS(logits, labels), cross_entropy_gradient, NULL, 0);
     if (smoothing == 0) {
         return losses;
     }
@@ -154,7 +153,7 @@ rp_tensor *rp_binary_cross_entropy(rp_tensor *probabilities, rp_tensor *targets,
     rp_tensor *yes = rp_mul(targets, log_of_yes(wide));
     rp_tensor *no = log_of_no(wide);
     rp_tensor *losses = rp_sub(rp_mul(rp_plus(targets, -1), no), yes);
-    losses = rp_custom_gradient(losses, RP_TENSORS(wide, targets), binary_gradient, NULL, 0);
+    losses = rp_pure_gradient(losses, RP_TENSORS(wide, targets), binary_gradient, NULL, 0);
     return rp_cast(reduced(__func__, losses, reduction, NULL), probabilities->dtype);
 }
 
@@ -180,6 +179,6 @@ rp_tensor *rp_binary_cross_entropy_with_logits(rp_tensor *logits, rp_tensor *tar
     rp_tensor *losses = rp_relu(wide);
     losses = rp_sub(losses, rp_mul(wide, targets));
     losses = rp_add(losses, rp_log1p(rp_exp(rp_neg(rp_abs(wide)))));
-    losses = rp_custom_gradient(losses, RP_TENSORS(wide, targets), binary_logits_gradient, NULL, 0);
+    losses = rp_pure_gradient(losses, RP_TENSORS(wide, targets), binary_logits_gradient, NULL, 0);
     return rp_cast(reduced(__func__, losses, reduction, NULL), logits->dtype);
 }

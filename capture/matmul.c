@@ -7,6 +7,11 @@ static rp_shape batch_of(const rp_tensor *x) {
     return rp_shape_part(x->shape, 0, x->shape.rank - 2);
 }
 
+static bool join_batch(rp_shape *batch, const rp_tensor *x) {
+    rp_shape other = batch_of(x);
+    return rp_broadcast_shapes(batch, &other);
+}
+
 /* `x` with the leading axes `batch`. */
 static rp_tensor *batched(rp_tensor *x, rp_shape batch) {
     return rp_expand(x, rp_shape_splice(x->shape, 0, x->shape.rank - 2, batch));
@@ -50,8 +55,8 @@ rp_tensor *rp_matmul(rp_tensor *a, rp_tensor *b) {
     }
     rp_tensor *rows = a->shape.rank == 1 ? rp_unsqueeze(a, 0) : a;
     RP_OPERANDS(rows);
-    rp_shape batch;
-    if (!rp_broadcast_shapes(batch_of(rows), batch_of(b), &batch)) {
+    rp_shape batch = batch_of(rows);
+    if (!join_batch(&batch, b)) {
         return cannot_multiply(a, b, "their leading axes do not broadcast");
     }
     rows = batched(rows, batch);
@@ -88,8 +93,7 @@ rp_tensor *rp_attention_scaled(rp_tensor *q, rp_tensor *k, rp_tensor *v, rp_tens
     rp_shape batch = {0};
     RP_EXPECT(rp_capture_of(q),
               q->shape.rank >= 2 && k->shape.rank >= 2 && v->shape.rank >= 2 &&
-                  rp_broadcast_shapes(batch_of(q), batch_of(k), &batch) &&
-                  rp_broadcast_shapes(batch, batch_of(v), &batch),
+                  join_batch(&batch, q) && join_batch(&batch, k) && join_batch(&batch, v),
               "q, k and v must be matrices whose leading axes broadcast, and are %s, %s and %s",
               RP_TYPE_OF(q), RP_TYPE_OF(k), RP_TYPE_OF(v));
     rp_shape scores =

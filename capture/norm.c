@@ -6,7 +6,7 @@ typedef struct normalized {
     rp_tensor *mean; /* NULL if the input was not centred */
     rp_tensor *variance;
     rp_tensor *scale;
-    unsigned mask;
+    uint64_t mask;
 } normalized;
 
 rp_tensor *rp_rms_norm_backward(rp_tensor *gradient, rp_tensor *output, rp_tensor *scale,
@@ -28,7 +28,7 @@ rp_tensor *rp_layer_norm_backward(rp_tensor *gradient, rp_tensor *output, rp_ten
 static void norm_gradient(const rp_backward *call, rp_tensor **out_gradients) {
     const normalized *norm = call->saved;
     out_gradients[0] = (norm->mean ? rp_layer_norm_backward : rp_rms_norm_backward)(
-        call->gradient, call->result, norm->scale, rp_axes_in(norm->mask));
+        call->gradient, call->result, norm->scale, rp_axes_in((unsigned)norm->mask));
 }
 
 static normalized normalize(rp_tensor *x, unsigned mask, bool centre, double epsilon) {
@@ -37,7 +37,7 @@ static normalized normalize(rp_tensor *x, unsigned mask, bool centre, double eps
     norm.variance = rp_mean_kept(rp_square(centred), mask);
     norm.scale = rp_rsqrt(rp_plus(norm.variance, epsilon));
     norm.output =
-        rp_custom_gradient(rp_mul(centred, norm.scale), &x, 1, norm_gradient, &norm, sizeof norm);
+        rp_pure_gradient(rp_mul(centred, norm.scale), &x, 1, norm_gradient, &norm, sizeof norm);
     return norm;
 }
 

@@ -47,7 +47,7 @@ static rp_tensor *checked_gradient(const step *call, size_t index) {
     rp_dtype wide = rp_wide_dtype(parameter->dtype);
     rp_dtype dtype = gradient->dtype == wide ? wide : parameter->dtype;
     char role[96];
-    if (gradient->dtype == dtype && rp_shapes_match(gradient->shape, parameter->shape)) {
+    if (gradient->dtype == dtype && rp_shapes_match(&gradient->shape, &parameter->shape)) {
         return rp_widen(gradient);
     }
     if (parameter->device) {

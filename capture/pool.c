@@ -16,12 +16,16 @@ rp_tensor *rp_max_pool_backward(rp_tensor *gradient, rp_tensor *winners, rp_shap
 
 typedef struct saved_winners {
     rp_tensor *winners;
-    rp_shape window;
+    uint64_t mask;
 } saved_winners;
 
 static void max_gradient(const rp_backward *call, rp_tensor **out_gradients) {
     const saved_winners *saved = call->saved;
-    out_gradients[0] = rp_max_pool_backward(call->gradient, saved->winners, saved->window);
+    rp_shape window = call->inputs[0]->shape;
+    for (int axis = 0; axis < window.rank; axis++) {
+        window.extents[axis] = rp_has_bit(saved->mask, axis) ? window.extents[axis] : 1;
+    }
+    out_gradients[0] = rp_max_pool_backward(call->gradient, saved->winners, window);
 }
 
 /* The winners are found beside the maximum, so that only they, and not the whole input, have to be
@@ -32,11 +36,8 @@ static rp_tensor *max_of(windows of) {
     rp_tensor *maximum = rp_reduce_kept(x, RP_OP_MAX, of.mask);
     rp_dim count = rp_shape_count(rp_capture_of(x), x->shape, of.mask);
     rp_dtype narrow = rp_dim_is_number(count) && count <= UINT8_MAX ? RP_U8 : RP_I64;
-    saved_winners saved = {rp_first_winner(x, maximum, of.mask, narrow), x->shape};
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        saved.window.extents[axis] = rp_has_bit(of.mask, axis) ? x->shape.extents[axis] : 1;
-    }
-    maximum = rp_custom_gradient(maximum, &x, 1, max_gradient, &saved, sizeof saved);
+    saved_winners saved = {rp_first_winner(x, maximum, of.mask, narrow), of.mask};
+    maximum = rp_pure_gradient(maximum, &x, 1, max_gradient, &saved, sizeof saved);
     return rp_drop_axes(maximum, of.mask);
 }
 

@@ -7,8 +7,8 @@
 
 rp_tensor *rp_random_bits(rp_capture *capture, rp_shape shape) {
     RP_CHECK(shape, capture, shape, 0);
-    return rp_record_source(capture, RP_OP_RANDOM,
-                            rp_with_shape(RP_ATTRIBUTES(rp_next_draw(capture)), shape));
+    rp_attributes attributes = rp_with_shape(RP_ATTRIBUTES(rp_next_draw(capture)), shape);
+    return rp_record_source(capture, RP_OP_RANDOM, attributes.items, attributes.count);
 }
 
 static rp_tensor *random_u64(rp_capture *capture, rp_shape shape) {

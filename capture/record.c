@@ -1,4 +1,5 @@
 /* Appending primitives to a capture, and failing it. */
+#include "capture/precedent.h"
 #include "capture/scope.h"
 
 #include <stdarg.h>
@@ -162,8 +163,6 @@ rp_attributes rp_with_shape(rp_attributes leading, rp_shape shape) {
 static rp_tensor *tensor_of(rp_capture *capture, rp_value value) {
     const rp_type *type = rp_ir_type(capture->ir, value);
     rp_tensor *tensor = RP_NEW(&capture->arena, rp_tensor, 1);
-    tensor->capture = capture;
-    tensor->device = capture->device;
     tensor->value = value;
     tensor->dtype = type->dtype;
     tensor->shape.rank = type->rank;
@@ -175,17 +174,86 @@ static rp_tensor *tensor_of(rp_capture *capture, rp_value value) {
     return tensor;
 }
 
+/* What a value starts as, whether its node is new or the leader's. */
+static inline rp_tensor *enlist(rp_capture *capture, rp_node *node, rp_value value) {
+    rp_recorded *values = capture->values.items;
+    rp_recorded *recorded = &values[value];
+    bool differentiable = node->op == RP_OP_INPUT;
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        differentiable |= values[node->operands[i]].differentiable;
+    }
+    recorded->differentiable = differentiable && recorded->passes_gradients;
+    recorded->varies = false;
+    recorded->custom = NULL;
+    recorded->tensor->capture = capture;
+    recorded->tensor->device = capture->device;
+    node->source = capture->label;
+    rp_trace(capture, RP_EVENT_NODE, capture->label);
+    return recorded->tensor;
+}
+
+static inline rp_tensor *follow(rp_capture *capture, rp_node *node) {
+    rp_value value = capture->values.count;
+    capture->ir->nodes.count = capture->values.count = value + 1;
+    if (node->op == RP_OP_RANDOM) {
+        capture->ir->draws = (uint64_t)node->attributes[0] + 1;
+    }
+    return enlist(capture, node, value);
+}
+
+/* The leader's next node, if it is this but perhaps for which values its operands are. */
+static inline rp_node *expected(const rp_capture *capture, rp_op op, size_t count,
+                                const int64_t *attributes, size_t attribute_count) {
+    rp_node *node = rp_precedent_next(capture);
+    if (!node || node->op != op || node->operand_count != count ||
+        node->attribute_count != attribute_count) {
+        return NULL;
+    }
+    for (size_t i = 0; i < attribute_count; i++) {
+        if (node->attributes[i] != attributes[i]) {
+            return NULL;
+        }
+    }
+    return node;
+}
+
+static rp_status add_node(rp_capture *capture, const rp_node *node, rp_tensor **out_tensor) {
+    rp_node *next = rp_precedent_next(capture);
+    if (next && rp_precedent_rebind(capture, next, node)) {
+        *out_tensor = follow(capture, next);
+        return RP_OK;
+    }
+    rp_precedent_depart(capture);
+    rp_value value = RP_NONE;
+    RP_TRY(rp_ir_add(capture->ir, node, &value));
+    rp_tensor *tensor = tensor_of(capture, value);
+    RP_PUSH(&capture->arena, &capture->values,
+            {.tensor = tensor,
+             .passes_gradients = node->op != RP_OP_COPY && rp_dtype_is_float(tensor->dtype)});
+    *out_tensor = enlist(capture, &capture->ir->nodes.items[value], value);
+    return RP_OK;
+}
+
 rp_status rp_capture_append(rp_capture *capture, rp_op op, const rp_value *operands, uint32_t count,
-                            const rp_attributes *attributes, rp_tensor **out_tensor) {
-    if (attributes->count == BAD_RANK) {
+                            const int64_t *attributes, size_t attribute_count,
+                            rp_tensor **out_tensor) {
+    rp_node *next = expected(capture, op, count, attributes, attribute_count);
+    for (uint32_t i = 0; next && i < count; i++) {
+        next = next->operands[i] == operands[i] ? next : NULL;
+    }
+    if (next) {
+        *out_tensor = follow(capture, next);
+        return RP_OK;
+    }
+    if (attribute_count == BAD_RANK) {
         return rp_fail(RP_INVALID_ARGUMENT, "this needs a tensor of more than %d axes",
                        RP_MAX_RANK);
     }
     int64_t items[RP_MAX_ATTRIBUTES];
-    for (uint32_t i = 0; i < attributes->count; i++) {
-        items[i] = attributes->items[i];
+    for (uint32_t i = 0; i < attribute_count; i++) {
+        items[i] = attributes[i];
         if (!rp_dim_is_number(items[i]) && rp_op_attribute_is_extent(op, i)) {
-            RP_TRY(rp_extent_of_dim(capture, attributes->items[i], &items[i]));
+            RP_TRY(rp_extent_of_dim(capture, attributes[i], &items[i]));
         }
     }
     rp_node node;
@@ -193,21 +261,9 @@ rp_status rp_capture_append(rp_capture *capture, rp_op op, const rp_value *opera
     node.operands = operands;
     node.operand_count = count;
     node.attributes = items;
-    node.attribute_count = (uint32_t)attributes->count;
+    node.attribute_count = (uint32_t)attribute_count;
     node.source = capture->label;
-    rp_value value = RP_NONE;
-    RP_TRY(rp_ir_add(capture->ir, &node, &value));
-    bool differentiable = op == RP_OP_INPUT;
-    for (uint32_t i = 0; i < count; i++) {
-        rp_recorded *operand = &capture->values.items[operands[i]];
-        operand->used = true;
-        differentiable |= operand->differentiable && op != RP_OP_COPY;
-    }
-    *out_tensor = tensor_of(capture, value);
-    rp_recorded *recorded = RP_APPEND(&capture->arena, &capture->values);
-    recorded->tensor = *out_tensor;
-    recorded->differentiable = differentiable && rp_dtype_is_float((*out_tensor)->dtype);
-    return RP_OK;
+    return add_node(capture, &node, out_tensor);
 }
 
 typedef struct request {
@@ -215,7 +271,8 @@ typedef struct request {
     rp_op op;
     rp_tensor *const *operands;
     uint32_t count;
-    const rp_attributes *attributes;
+    const int64_t *attributes;
+    size_t attribute_count;
     rp_tensor *result;
 } request;
 
@@ -228,7 +285,7 @@ static rp_status append(void *context) {
         RP_TRY(rp_capture_resolve(call->capture, call->operands[i], &values[i]));
     }
     return rp_capture_append(call->capture, call->op, values, call->count, call->attributes,
-                             &call->result);
+                             call->attribute_count, &call->result);
 }
 
 static inline rp_tensor *record_node(request *call) {
@@ -236,23 +293,47 @@ static inline rp_tensor *record_node(request *call) {
     if (capture->device) {
         rp_scope_pace(rp_scope_of(capture), call->op);
     }
-    return rp_capture_try(capture, rp_op_describe(call->op)->name, append, call) ? call->result
-                                                                                 : &capture->failed;
+    return rp_capture_try(capture, rp_op_table[call->op].name, append, call) ? call->result
+                                                                             : &capture->failed;
+}
+
+/* The way of nearly every op of a loop. What the leader has done needs no check and no guard, and
+ * fills no queue. NULL if this is not that, or if an operand has yet to be resolved. */
+static inline rp_tensor *repeat(rp_capture *capture, rp_op op, rp_tensor *const *operands,
+                                size_t count, const int64_t *attributes, size_t attribute_count) {
+    rp_node *node = rp_is_current_scope(capture)
+                        ? expected(capture, op, count, attributes, attribute_count)
+                        : NULL;
+    for (size_t i = 0; node && i < count; i++) {
+        const rp_tensor *x = operands[i];
+        node = x && x->capture == capture && x->value == node->operands[i] ? node : NULL;
+    }
+    return node ? follow(capture, node) : NULL;
 }
 
 rp_tensor *rp_record_with(rp_op op, rp_tensor *const *operands, size_t count,
-                          const rp_attributes *attributes) {
-    RP_RETURN_FAILED(rp_check_operands(rp_op_describe(op)->name, operands, count));
-    return record_node(
-        &(request){rp_capture_of(operands[0]), op, operands, (uint32_t)count, attributes, NULL});
+                          const int64_t *attributes, size_t attribute_count) {
+    rp_capture *first = operands && count > 0 && operands[0] ? operands[0]->capture : NULL;
+    rp_tensor *repeated = repeat(first, op, operands, count, attributes, attribute_count);
+    if (repeated) {
+        return repeated;
+    }
+    RP_RETURN_FAILED(rp_check_operands(rp_op_table[op].name, operands, count));
+    return record_node(&(request){rp_capture_of(operands[0]), op, operands, (uint32_t)count,
+                                  attributes, attribute_count, NULL});
 }
 
-rp_tensor *rp_record_source(rp_capture *capture, rp_op op, rp_attributes attributes) {
-    RP_RETURN_FAILED(rp_check_capture(rp_op_describe(op)->name, capture));
-    if (capture->device && !rp_is_current_scope(capture) && !rp_scope_is_open(capture)) {
-        return rp_stray_mistake(rp_op_describe(op)->name, "the scope is not open on this thread");
+rp_tensor *rp_record_source(rp_capture *capture, rp_op op, const int64_t *attributes,
+                            size_t attribute_count) {
+    rp_tensor *repeated = repeat(capture, op, NULL, 0, attributes, attribute_count);
+    if (repeated) {
+        return repeated;
     }
-    return record_node(&(request){capture, op, NULL, 0, &attributes, NULL});
+    RP_RETURN_FAILED(rp_check_capture(rp_op_table[op].name, capture));
+    if (capture->device && !rp_is_current_scope(capture) && !rp_scope_is_open(capture)) {
+        return rp_stray_mistake(rp_op_table[op].name, "the scope is not open on this thread");
+    }
+    return record_node(&(request){capture, op, NULL, 0, attributes, attribute_count, NULL});
 }
 
 static rp_status resolve(void *context) {
@@ -280,8 +361,10 @@ rp_tensor *rp_varying(rp_tensor *x) {
     if (x->device) {
         const rp_node *node = rp_ir_node(x->capture->ir, x->value);
         /* Only an empty slice can start below 0, where no range can. */
-        x->capture->values.items[x->value].varies =
-            node->op == RP_OP_CONSTANT || node->attributes[RP_SLICE_START] >= 0;
+        if (node->op == RP_OP_CONSTANT || node->attributes[RP_SLICE_START] >= 0) {
+            x->capture->values.items[x->value].varies = true;
+            rp_trace(x->capture, RP_EVENT_VARIES, x->value);
+        }
     }
     return x;
 }

@@ -33,13 +33,15 @@ rp_attributes rp_with_shape(rp_attributes leading, rp_shape shape);
 
 /* Record one primitive, with nothing broadcast or converted. */
 rp_tensor *rp_record_with(rp_op op, rp_tensor *const *operands, size_t count,
-                          const rp_attributes *attributes);
+                          const int64_t *attributes, size_t attribute_count);
 static inline rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count,
                                    rp_attributes attributes) {
-    static const rp_attributes none; /* spares most ops the clearing of a list */
-    return rp_record_with(op, operands, count, attributes.count ? &attributes : &none);
+    /* NULL spares most ops the clearing of a list. */
+    return rp_record_with(op, operands, count, attributes.count ? attributes.items : NULL,
+                          attributes.count);
 }
-rp_tensor *rp_record_source(rp_capture *capture, rp_op op, rp_attributes attributes);
+rp_tensor *rp_record_source(rp_capture *capture, rp_op op, const int64_t *attributes,
+                            size_t attribute_count);
 
 /* `x` as a value of the recording. An op gives this in place of an operand that it leaves
  * unchanged, since a tensor on a device may be assigned to later. */
@@ -48,6 +50,12 @@ rp_tensor *rp_present(rp_tensor *x);
 /* Makes the constant, or the start of the slice or overwrite, that has just given `x` a slot of a
  * stream's graph. Returns `x`. */
 rp_tensor *rp_varying(rp_tensor *x);
+
+/* rp_custom_gradient for a function that only records ops, none of them random, and chooses them
+ * by its arguments alone. A scope need not call it if the one before did. `saved` has no padding.
+ */
+rp_tensor *rp_pure_gradient(rp_tensor *result, rp_tensor *const *inputs, size_t count,
+                            rp_backward_function function, const void *saved, size_t saved_size);
 
 /* The number that the next random op takes. */
 int64_t rp_next_draw(const rp_capture *capture);
@@ -80,11 +88,14 @@ rp_tensor *rp_check_capture(const char *function, rp_capture *capture);
 rp_tensor *rp_check_any_operands(const char *function, rp_tensor *const *operands, size_t count);
 static inline rp_tensor *rp_check_operands(const char *function, rp_tensor *const *operands,
                                            size_t count) {
-    bool plain = operands && count > 0 && operands[0] && rp_is_current_scope(operands[0]->capture);
+    const rp_tensor *first = operands && count > 0 ? operands[0] : NULL;
+    rp_capture *capture = !first                ? NULL
+                          : rp_is_handle(first) ? rp_scope_for(first->device)
+                                                : first->capture;
+    bool plain = rp_is_current_scope(capture);
     for (size_t i = 1; plain && i < count; i++) {
-        plain =
-            operands[i] && (operands[i]->capture == operands[0]->capture ||
-                            (!operands[i]->capture && operands[i]->device == operands[0]->device));
+        plain = operands[i] && (operands[i]->capture == capture ||
+                                (!operands[i]->capture && operands[i]->device == first->device));
     }
     return plain ? NULL : rp_check_any_operands(function, operands, count);
 }
@@ -146,14 +157,6 @@ rp_dim rp_dim_exact_div(rp_capture *capture, rp_dim a, rp_dim b);
 
 /* The product of the extents on the axes in `mask`. */
 rp_dim rp_shape_count(rp_capture *capture, rp_shape shape, unsigned mask);
-
-static inline bool rp_shapes_match(rp_shape a, rp_shape b) {
-    bool match = a.rank == b.rank && a.rank >= 0 && a.rank <= RP_MAX_RANK;
-    for (int axis = 0; match && axis < a.rank; axis++) {
-        match = a.extents[axis] == b.extents[axis];
-    }
-    return match;
-}
 
 /* `shape`, with `count` axes from `first` on replaced by those of `middle`. What does not fit gives
  * a rank that recording reports. */

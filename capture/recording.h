@@ -11,10 +11,12 @@ typedef struct rp_recorded {
     struct rp_backward_pass *pass;  /* if it has been a loss */
 
     /* In a scope. */
-    struct rp_loan *loan; /* its content on the device, if it has any */
-    bool varies;          /* see rp_varying */
-    bool used;            /* by an op */
-    bool differentiable;  /* with respect to an input */
+    struct rp_loan *loan;  /* its content on the device, if it has any */
+    bool varies;           /* see rp_varying */
+    bool pinned;           /* a gradient has been recorded for its present start */
+    bool used;             /* by an op, as far as cuts have looked */
+    bool passes_gradients; /* it is a float, and no copy */
+    bool differentiable;   /* with respect to an input */
     bool severed; /* an input that was computed in another scope, out of a gradient's reach */
     bool stored;
     bool computed;     /* by the cut below, and not given to it */
@@ -49,6 +51,15 @@ typedef struct rp_first_mistake {
     rp_phrase place;
 } rp_first_mistake;
 
+/* The recording that a scope follows, or leaves for the next (precedent.h). */
+typedef struct rp_precedent {
+    bool leads;
+    uint32_t length; /* in nodes; 0 unless the scope follows */
+    uint64_t trace;  /* at its end */
+    RP_VECTOR(struct rp_shortcut) shortcuts;
+    uint32_t shortcuts_taken;
+} rp_precedent;
+
 struct rp_capture {
     rp_capture_head head;
     rp_arena arena;
@@ -67,6 +78,8 @@ struct rp_capture {
 
     rp_device *device; /* of a scope (scope.h); NULL for an explicit capture */
     bool has_severed;
+    uint64_t trace;
+    rp_precedent precedent;
 };
 
 /* Makes a capture that is all zero, or has been used, an empty one. False without memory. */
@@ -102,8 +115,13 @@ RP_MUST_USE rp_status rp_capture_resolve(rp_capture *capture, rp_tensor *x, rp_v
 uint32_t rp_capture_label(rp_capture *capture, rp_label label);
 uint32_t rp_capture_gradient_label(rp_capture *capture, uint32_t forward);
 RP_MUST_USE rp_status rp_capture_append(rp_capture *capture, rp_op op, const rp_value *operands,
-                                        uint32_t count, const rp_attributes *attributes,
-                                        rp_tensor **out_tensor);
+                                        uint32_t count, const int64_t *attributes,
+                                        size_t attribute_count, rp_tensor **out_tensor);
+
+/* The attribute that rp_varying makes a slot. */
+static inline uint32_t rp_varying_attribute(rp_op op) {
+    return op == RP_OP_CONSTANT ? 1 : RP_SLICE_START;
+}
 
 RP_MUST_USE rp_status rp_extent_of_dim(const rp_capture *capture, rp_dim dim,
                                        rp_extent *out_extent);

@@ -1,6 +1,7 @@
 /* Beginning and ending scopes. */
 #include "capture/scope.h"
 
+#include "capture/precedent.h"
 #include "capture/streams.h"
 #include "engine/custom.h"
 #include "reprise/stream.h"
@@ -57,10 +58,11 @@ rp_capture *rp_scope_begin(rp_device *device) {
     }
     rp_capture *outer = rp_scope_for(device);
     rp_status outer_failure = rp_device_submit(device);
-    rp_scope *scope = rp_streams_take_scope(device);
+    const void *site = __builtin_return_address(0);
+    rp_scope *scope = rp_streams_take_scope(device, site);
     if (scope) {
-        *scope =
-            (rp_scope){.capture = scope->capture, .next = innermost, .least_rhythm = UINT64_MAX};
+        *scope = (rp_scope){
+            .capture = scope->capture, .next = innermost, .site = site, .least_rhythm = UINT64_MAX};
     }
     if (!scope || !rp_capture_restart(&scope->capture)) {
         rp_status_free(outer_failure);
@@ -120,7 +122,7 @@ rp_status rp_scope_end(rp_capture *scope) {
     mark(scope, 0);
     mark(rp_scope_for(device), pthread_self());
     settle_debts(ending, status);
-    rp_arena_reset(&scope->arena);
+    rp_precedent_conclude(scope, device->streams->queue_length / 2);
     rp_streams_put_scope(device, ending);
     rp_device_release(device);
     return status;

@@ -19,6 +19,7 @@ typedef struct rp_tie {
 typedef struct rp_scope {
     rp_capture capture;
     struct rp_scope *next; /* of the thread's open scopes, or of the device's idle ones */
+    const void *site;      /* the code that began it */
     uint32_t nest;         /* the serial of the outermost of them */
 
     RP_VECTOR(rp_tie) ties;
@@ -33,6 +34,7 @@ typedef struct rp_scope {
 
     /* For cutting a full queue. */
     uint32_t half_full; /* the number of nodes at which it will be */
+    uint32_t paced;     /* the number of nodes that the next two take into account */
     uint64_t rhythm;    /* a hash of the last ops */
     uint64_t least_rhythm;
     bool cut_is_due;
@@ -69,7 +71,7 @@ rp_tie *rp_scope_find_tie(const rp_scope *scope, const rp_tensor *handle);
 RP_MUST_USE rp_status rp_scope_cut(rp_scope *scope, rp_value wanted);
 /* Submits only what outlives the scope. */
 RP_MUST_USE rp_status rp_scope_cut_last(rp_scope *scope);
-/* Counts an op that is about to be queued, and cuts before it if the queue is full. */
+/* Cuts before an op that is about to be queued, if the queue is full. */
 void rp_scope_pace(rp_scope *scope, rp_op op);
 
 #endif

@@ -35,31 +35,48 @@ static void add_node(hasher *h, const rp_segment *segment, const rp_node *node, 
     }
 }
 
-rp_segment_key rp_segment_identify(const rp_segment *segment) {
-    const rp_capture *capture = segment->capture;
+static rp_segment_key finish(hasher *h) {
+    absorb(h);
+    return (rp_segment_key){{h->so_far.low64, h->so_far.high64}};
+}
+
+rp_segment_key rp_segment_identify_outline(const rp_segment *segment) {
+    const rp_outline *outline = &segment->outline;
     hasher h;
-    h.so_far = (XXH128_hash_t){segment->members.count, segment->donates};
+    h.so_far = (XXH128_hash_t){outline->members.count, 0};
     h.count = 0;
-    for (const rp_member *member = segment->members.items;
-         member < segment->members.items + segment->members.count; member++) {
-        const rp_node *node = rp_ir_node(capture->ir, member->value);
+    for (const rp_member *member = outline->members.items;
+         member < outline->members.items + outline->members.count; member++) {
+        const rp_node *node = rp_ir_node(segment->capture->ir, member->value);
         if (member->part <= RP_PART_RANGED_NODE) {
             add(&h, member->part | node->op << 8 | node->attribute_count << 16 |
                         (uint64_t)node->operand_count << 32);
             add_node(&h, segment, node, member->part);
             continue;
         }
-        uint64_t update =
-            member->part == RP_PART_STATE ? capture->values.items[member->update].position : 0;
-        add(&h,
-            member->part | node->type.dtype << 8 | (unsigned)node->type.rank << 16 | update << 32);
+        add(&h, member->part | node->type.dtype << 8 | (unsigned)node->type.rank << 16);
         for (int axis = 0; axis < node->type.rank; axis++) {
             add(&h, (uint64_t)node->type.shape[axis]);
         }
     }
+    return finish(&h);
+}
+
+rp_segment_key rp_segment_identify(const rp_segment *segment) {
+    const rp_outline *outline = &segment->outline;
+    const rp_recorded *values = segment->capture->values.items;
+    hasher h;
+    h.so_far = (XXH128_hash_t){outline->key.words[0], outline->key.words[1]};
+    h.count = 0;
+    add(&h, (uint64_t)segment->outputs.count << 1 | segment->donates);
     for (uint32_t i = 0; i < segment->outputs.count; i++) {
-        add(&h, capture->values.items[segment->outputs.items[i]].position);
+        add(&h, values[segment->outputs.items[i]].position);
     }
-    absorb(&h);
-    return (rp_segment_key){{h.so_far.low64, h.so_far.high64}};
+    for (uint32_t i = 0; i < outline->slots.count; i++) {
+        const rp_member *member = &outline->members.items[outline->slots.items[i]];
+        if (member->part == RP_PART_STATE) {
+            add(&h, (uint64_t)i << 32 | values[member->update].position);
+        }
+    }
+    return finish(&h);
 }

@@ -19,9 +19,20 @@ typedef struct rp_member {
     rp_value update; /* of a state */
 } rp_member;
 
+typedef struct rp_segment_key {
+    uint64_t words[2];
+} rp_segment_key;
+
+/* What a segment computes, whatever becomes of the results. */
+typedef struct rp_outline {
+    RP_VECTOR(rp_member) members;
+    rp_indices slots; /* the positions of the members that are no plain nodes */
+    rp_segment_key key;
+} rp_outline;
+
 typedef struct rp_segment {
     rp_capture *capture; /* each member's `position` there is its place here */
-    RP_VECTOR(rp_member) members;
+    rp_outline outline;
     rp_indices outputs;
     uint64_t first_draw;
     bool
@@ -29,10 +40,9 @@ typedef struct rp_segment {
     RP_VECTOR(uint64_t) bound[RP_SLOT_KINDS]; /* as in rp_binding; not the dims */
 } rp_segment;
 
-/* Equal for segments that differ only in what is bound. Runs under the capture's guard. */
-typedef struct rp_segment_key {
-    uint64_t words[2];
-} rp_segment_key;
+/* The key of the outline, before any input has become state. */
+rp_segment_key rp_segment_identify_outline(const rp_segment *segment);
+/* Equal for segments that differ only in what is bound. */
 rp_segment_key rp_segment_identify(const rp_segment *segment);
 
 /* The graph that the segment is an instance of, and the values of its dims. Free those. */

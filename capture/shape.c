@@ -31,10 +31,10 @@ rp_tensor *rp_reshape(rp_tensor *x, rp_shape shape) {
     RP_OPERANDS(x);
     RP_CHECK(shape, rp_capture_of(x), shape, -1);
     RP_RETURN_FAILED(infer_extent(x, &shape));
-    if (rp_shapes_match(x->shape, shape)) {
+    if (rp_shapes_match(&x->shape, &shape)) {
         return rp_present(x);
     }
-    return rp_record(RP_OP_RESHAPE, &x, 1, rp_with_shape(RP_NO_ATTRIBUTES, shape));
+    return rp_record_with(RP_OP_RESHAPE, &x, 1, shape.extents, (size_t)shape.rank);
 }
 
 rp_tensor *rp_flatten(rp_tensor *x, int first, int last) {
@@ -86,7 +86,15 @@ rp_tensor *rp_along(rp_tensor *x, int axis, int rank) {
 
 /* Adds leading axes of extent 1. */
 static rp_tensor *with_rank(rp_tensor *x, int rank) {
-    return rp_reshape(x, rp_shape_splice(x->shape, 0, 0, ones_of_rank(rank - x->shape.rank)));
+    int added = rank - x->shape.rank;
+    if (added == 0) {
+        return x;
+    }
+    rp_dim extents[RP_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        extents[axis] = axis < added ? 1 : x->shape.extents[axis - added];
+    }
+    return rp_record_with(RP_OP_RESHAPE, &x, 1, extents, (size_t)rank);
 }
 
 rp_tensor *rp_permute(rp_tensor *x, rp_axes order) {
@@ -94,13 +102,13 @@ rp_tensor *rp_permute(rp_tensor *x, rp_axes order) {
     RP_CHECK(axes, x, order, &mask);
     RP_EXPECT(rp_capture_of(x), order.count == x->shape.rank,
               "the order must list the %d axes of %s", x->shape.rank, RP_TYPE_OF(x));
-    rp_attributes axes = {.count = (size_t)order.count};
+    int64_t axes[RP_MAX_RANK];
     bool moves = false;
     for (int i = 0; i < order.count; i++) {
-        axes.items[i] = order.items[i] < 0 ? order.items[i] + order.count : order.items[i];
-        moves |= axes.items[i] != i;
+        axes[i] = order.items[i] < 0 ? order.items[i] + order.count : order.items[i];
+        moves |= axes[i] != i;
     }
-    return moves ? rp_record(RP_OP_PERMUTE, &x, 1, axes) : rp_present(x);
+    return moves ? rp_record_with(RP_OP_PERMUTE, &x, 1, axes, (size_t)order.count) : rp_present(x);
 }
 
 rp_tensor *rp_transpose(rp_tensor *x, int axis, int other_axis) {
@@ -112,9 +120,16 @@ rp_tensor *rp_transpose(rp_tensor *x, int axis, int other_axis) {
     return rp_permute(x, order);
 }
 
+rp_tensor *rp_stretch(rp_tensor *x, const rp_shape *shape) {
+    x = with_rank(x, shape->rank);
+    return rp_shapes_match(&x->shape, shape)
+               ? x
+               : rp_record_with(RP_OP_BROADCAST, &x, 1, shape->extents, (size_t)shape->rank);
+}
+
 rp_tensor *rp_expand(rp_tensor *x, rp_shape shape) {
     RP_OPERANDS(x);
-    if (rp_shapes_match(x->shape, shape)) {
+    if (rp_shapes_match(&x->shape, &shape)) {
         return rp_present(x);
     }
     RP_CHECK(shape, rp_capture_of(x), shape, -1);
@@ -128,11 +143,7 @@ rp_tensor *rp_expand(rp_tensor *x, rp_shape shape) {
     }
     RP_EXPECT(rp_capture_of(x), fits, "cannot broadcast %s to %s", RP_TYPE_OF(x),
               rp_shape_phrase(rp_capture_of(x), x->dtype, shape).text);
-    x = with_rank(x, shape.rank);
-    if (rp_shapes_match(x->shape, shape)) {
-        return rp_present(x);
-    }
-    return rp_record(RP_OP_BROADCAST, &x, 1, rp_with_shape(RP_NO_ATTRIBUTES, shape));
+    return rp_present(rp_stretch(x, &shape));
 }
 
 rp_tensor *rp_conform(const char *function, rp_tensor *x, const char *role, rp_dtype dtype,

@@ -130,7 +130,7 @@ rp_tensor *rp_concat(rp_tensor *const *parts, size_t count, int axis) {
         start = rp_dim_add(capture, start, parts[i]->shape.extents[axis]);
     }
     /* Through the overwrites, each part's gradient would pass the masks of all later parts. */
-    return rp_custom_gradient(whole, parts, count, concat_gradient, &axis, sizeof axis);
+    return rp_pure_gradient(whole, parts, count, concat_gradient, &axis, sizeof axis);
 }
 
 rp_tensor *rp_stack(rp_tensor *const *parts, size_t count, int axis) {

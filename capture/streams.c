@@ -11,6 +11,7 @@ enum {
     DEFAULT_QUEUE_LENGTH = 1 << 16,
     LEAST_QUEUE_LENGTH = 16,
     REMEMBERED_SHAPES = 8,
+    REMEMBERED_SITES = 4,
 };
 
 /* A graph that streams have given, with its replay on the device. */
@@ -79,10 +80,15 @@ void rp_streams_release(rp_streams *streams) {
     free(streams);
 }
 
-rp_scope *rp_streams_take_scope(rp_device *device) {
+rp_scope *rp_streams_take_scope(rp_device *device, const void *site) {
     rp_streams_lock(device);
-    rp_scope *scope = device->streams->idle_scopes;
-    device->streams->idle_scopes = scope ? scope->next : NULL;
+    rp_scope **link = &device->streams->idle_scopes;
+    for (int seen = 1; *link && (*link)->site != site && (seen < REMEMBERED_SITES || (*link)->next);
+         seen++) {
+        link = &(*link)->next;
+    }
+    rp_scope *scope = *link;
+    *link = scope ? scope->next : NULL;
     rp_streams_unlock(device);
     return scope ? scope : calloc(1, sizeof *scope);
 }

@@ -14,7 +14,7 @@ typedef struct rp_streams {
      * op that calls back finds it its own, and is refused further on. */
     pthread_mutex_t lock;
     bool is_cutting;
-    struct rp_scope *idle_scopes;
+    struct rp_scope *idle_scopes;                 /* the most recently used first */
     TAILQ_HEAD(rp_routines, rp_routine) routines; /* the most recently used first */
     size_t routine_count;
 } rp_streams;
@@ -32,8 +32,9 @@ static inline void rp_streams_unlock(rp_device *device) {
     pthread_mutex_unlock(&device->streams->lock);
 }
 
-/* A scope that has ended is used again, with its memory and labels. NULL without memory. */
-struct rp_scope *rp_streams_take_scope(rp_device *device);
+/* A scope that has ended is used again, with its memory, labels and recording; if possible, one
+ * that began at the same `site`. NULL without memory. */
+struct rp_scope *rp_streams_take_scope(rp_device *device, const void *site);
 void rp_streams_put_scope(rp_device *device, struct rp_scope *scope);
 
 /* Lets the device drop the graphs, and with them the memory of their intermediate values. */

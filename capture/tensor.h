@@ -25,6 +25,14 @@ static inline bool rp_is_handle(const rp_tensor *x) {
     return x->device && !x->capture;
 }
 
+static inline bool rp_shapes_match(const rp_shape *a, const rp_shape *b) {
+    bool match = a->rank == b->rank && a->rank >= 0 && a->rank <= RP_MAX_RANK;
+    for (int axis = 0; match && axis < a->rank; axis++) {
+        match = a->extents[axis] == b->extents[axis];
+    }
+    return match;
+}
+
 /* The calling thread's innermost scope on the device, or NULL. */
 struct rp_capture *rp_scope_for(const rp_device *device);
 

@@ -1,9 +1,12 @@
 /* How tensors enter a scope, and how its values leave it. */
 #include "capture/scope.h"
 
+#include "capture/precedent.h"
 #include "capture/streams.h"
 #include "engine/custom.h"
 #include "reprise/stream.h"
+
+#include <string.h>
 
 rp_tie *rp_scope_find_tie(const rp_scope *scope, const rp_tensor *handle) {
     uint32_t number = rp_interner_find(&scope->tie_numbers, &handle, sizeof(rp_tensor *));
@@ -30,13 +33,17 @@ rp_loan *rp_scope_new_loan(rp_scope *scope) {
 static rp_status add_input(rp_scope *scope, rp_loan *loan, const rp_tensor_type *type,
                            bool has_history) {
     rp_capture *capture = &scope->capture;
-    rp_attributes attributes = rp_with_shape(RP_ATTRIBUTES(type->dtype), type->shape);
+    int64_t attributes[1 + RP_MAX_RANK] = {type->dtype};
+    memcpy(attributes + 1, type->shape.extents, sizeof type->shape.extents);
     rp_tensor *input = NULL;
-    RP_TRY(rp_capture_append(capture, RP_OP_INPUT, NULL, 0, &attributes, &input));
+    RP_TRY(rp_capture_append(capture, RP_OP_INPUT, NULL, 0, attributes,
+                             1 + (size_t)type->shape.rank, &input));
     loan->value = input->value;
     capture->values.items[input->value].loan = loan;
-    capture->values.items[input->value].severed = has_history;
-    capture->has_severed |= has_history;
+    if (has_history) {
+        capture->values.items[input->value].severed = capture->has_severed = true;
+        rp_trace(capture, RP_EVENT_SEVERED, input->value);
+    }
     return RP_OK;
 }
 
@@ -152,7 +159,7 @@ rp_tensor *rp_assign(rp_tensor *target, rp_tensor *value) {
     RP_EXPECT(capture, rp_is_handle(target),
               "the target must be a tensor on a device, not a temporary or a value of a capture");
     RP_EXPECT(capture,
-              target->dtype == value->dtype && rp_shapes_match(target->shape, value->shape),
+              target->dtype == value->dtype && rp_shapes_match(&target->shape, &value->shape),
               "cannot assign %s to %s", RP_TYPE_OF(value), RP_TYPE_OF(target));
     value = rp_present(value);
     assignment pair = {target, rp_record(RP_OP_COPY, &value, 1, RP_NO_ATTRIBUTES)};
