@@ -289,28 +289,88 @@ DEVICE_TEST(stream_precedent, a_second_gradient_may_differ_after_a_shortcut_to_t
     RELEASE(xs[0], xs[1], xs[2]);
 }
 
-/* All of these record a copy, and only the gradient that goes with it differs. */
-Test(stream_precedent, equal_nodes_may_have_other_gradients) {
+static void times_saved(const rp_backward *call, rp_tensor **out_gradients) {
+    out_gradients[0] = (rp_mul_scalar)(call->gradient, *(const double *)call->saved);
+}
+
+static void plus_saved(const rp_backward *call, rp_tensor **out_gradients) {
+    out_gradients[0] = (rp_add_scalar)(call->gradient, *(const double *)call->saved);
+}
+
+/* Steps with equal nodes and no source lines. With x = 3, the usual one keeps d(5x)/dx. */
+typedef struct twin {
+    double expected;
+    rp_backward_function function; /* NULL for a plain copy */
+    double saved;
+    bool is_users, to_square, of_square, keeps_square;
+    const char *scope;
+} twin;
+
+__attribute__((noinline)) static void check_twin(rp_device *device, rp_tensor *x, const twin *t,
+                                                 bool must_follow) {
+    rp_capture *scope = rp_scope_begin(device);
+    rp_capture_enter(scope, t->scope ? t->scope : "usual");
+    rp_tensor *square = (rp_square)(x);
+    rp_tensor *input = t->to_square ? square : x;
+    rp_tensor *y = !t->function ? (rp_detach)(x)
+                                : (t->is_users ? rp_custom_gradient : rp_pure_gradient)(
+                                      x, &input, 1, t->function, &t->saved, sizeof t->saved);
+    cr_assert(!must_follow || scope->precedent.length > 0);
+    rp_tensor *gradient = (rp_grad)(t->of_square ? square : y, x);
+    rp_tensor *kept = (rp_keep)(t->keeps_square ? square : gradient);
+    CHECK_OK(rp_scope_end(scope));
+    CHECK_HOLDS(kept, t->expected);
+    RELEASE(kept);
+
+    char *listing = NULL;
+    size_t size = 0;
+    FILE *text = open_memstream(&listing, &size);
+    describe_graph(text, device);
+    fclose(text);
+    cr_assert(strstr(listing, t->scope ? t->scope : "usual"), "%s", listing);
+    free(listing);
+}
+
+Test(stream_precedent, equal_nodes_may_mean_other_steps) {
+    static const twin twins[] = {
+        {5, times_saved, .saved = 5},
+        {7, times_saved, .saved = 7},
+        {6, plus_saved, .saved = 5},
+        {0, .function = NULL},
+        {5, times_saved, 5, .is_users = true},
+        {30, times_saved, 5, .to_square = true},
+        {6, times_saved, 5, .of_square = true},
+        {9, times_saved, 5, .keeps_square = true},
+        {5, times_saved, 5, .scope = "other"},
+    };
     model m = open_model();
-    static const struct {
-        rp_backward_function function;
-        bool is_pure;
-        double gradient;
-    } steps[] = {{doubling, true, 2}, {doubling, true, 2}, {scale_from_outside, true, 3},
-                 {NULL, false, 0},    {NULL, false, 0},    {doubling, false, 2}};
-    outside_factor = 3;
-    for (size_t i = 0; i < RP_COUNT_OF(steps); i++) {
-        rp_capture *scope = rp_scope_begin(m.device);
-        rp_tensor *y = !steps[i].function
-                           ? (rp_detach)(m.row)
-                           : (steps[i].is_pure ? rp_pure_gradient : rp_custom_gradient)(
-                                 m.row, &m.row, 1, steps[i].function, NULL, 0);
-        rp_tensor *gradient = rp_keep(rp_grad(total(y), m.row));
+    rp_tensor *x = VECTOR(m.device, 3);
+    for (const twin *first = twins; first < twins + RP_COUNT_OF(twins); first++) {
+        for (const twin *second = twins; second < twins + RP_COUNT_OF(twins); second++) {
+            for (int i = 0; i < 4; i++) {
+                check_twin(m.device, x, i < 3 ? first : second, i >= 2);
+            }
+        }
+    }
+    RELEASE(x);
+    close_model(&m);
+}
+
+DEVICE_TEST(stream_precedent, a_gradient_for_an_input_from_another_scope_holds_for_later_ones) {
+    rp_tensor *xs[] = {VECTOR(device, 2), VECTOR(device, 3)};
+    rp_capture *outer = rp_scope_begin(device);
+    rp_tensor *computed = rp_square(xs[0]);
+    for (int step = 0; step < 4; step++) {
+        rp_capture *scope = rp_scope_begin(device);
+        rp_tensor *loss = rp_mul(rp_add(computed, xs[0]), xs[1]);
+        rp_grad(loss, computed);
+        rp_tensor *gradient = rp_keep(rp_grad(loss, xs[step == 3]));
         CHECK_OK(rp_scope_end(scope));
-        CHECK_HOLDS(gradient, steps[i].gradient, steps[i].gradient);
+        CHECK_HOLDS(gradient, step == 3 ? 6 : 3);
         RELEASE(gradient);
     }
-    close_model(&m);
+    CHECK_OK(rp_scope_end(outer));
+    RELEASE(xs[0], xs[1]);
 }
 
 DEVICE_TEST(stream_precedent, an_input_that_now_comes_from_another_scope_stops_the_gradient) {
