@@ -313,7 +313,7 @@ static inline rp_tensor *repeat(rp_capture *capture, rp_op op, rp_tensor *const 
 
 rp_tensor *rp_record_with(rp_op op, rp_tensor *const *operands, size_t count,
                           const int64_t *attributes, size_t attribute_count) {
-    rp_capture *first = operands && count > 0 && operands[0] ? operands[0]->capture : NULL;
+    rp_capture *first = operands[0] ? operands[0]->capture : NULL;
     rp_tensor *repeated = repeat(first, op, operands, count, attributes, attribute_count);
     if (repeated) {
         return repeated;

@@ -31,7 +31,7 @@ typedef struct rp_attributes {
 /* Appends the extents of `shape`. Recording reports a rank that is out of range. */
 rp_attributes rp_with_shape(rp_attributes leading, rp_shape shape);
 
-/* Record one primitive, with nothing broadcast or converted. */
+/* Record one primitive, with nothing broadcast or converted. Only a source has no operands. */
 rp_tensor *rp_record_with(rp_op op, rp_tensor *const *operands, size_t count,
                           const int64_t *attributes, size_t attribute_count);
 static inline rp_tensor *rp_record(rp_op op, rp_tensor *const *operands, size_t count,
