@@ -9,22 +9,16 @@ enum {
     MOST_OPS = 3
 };
 
-bool rp_op_is_work(rp_op op) {
-    rp_op_class op_class = rp_op_describe(op)->op_class;
-    return op == RP_OP_RANDOM || op == RP_OP_OVERWRITE ||
-           (op != RP_OP_RESULT && op != RP_OP_COPY &&
-            (op_class == RP_OP_CLASS_ELEMENTWISE || op_class == RP_OP_CLASS_OTHER));
-}
-
-/* 0 for an op that is not worth naming. Sums and products are in nearly every kernel. */
-static int weight_of(rp_op op) {
-    if (!rp_op_is_work(op)) {
-        return 0;
+int rp_op_weight(rp_op op) {
+    switch (rp_op_describe(op)->op_class) {
+    case RP_OP_CLASS_OTHER:
+        return op == RP_OP_RESULT ? 0 : RP_GREATEST_OP_WEIGHT;
+    case RP_OP_CLASS_ELEMENTWISE:
+        /* Nearly every kernel has some of these. */
+        return op == RP_OP_ADD || op == RP_OP_SUB || op == RP_OP_MUL || op == RP_OP_CAST ? 1 : 2;
+    default:
+        return op == RP_OP_RANDOM || op == RP_OP_OVERWRITE ? 2 : 0;
     }
-    if (rp_op_describe(op)->op_class != RP_OP_CLASS_ELEMENTWISE) {
-        return 3;
-    }
-    return op == RP_OP_ADD || op == RP_OP_SUB || op == RP_OP_MUL || op == RP_OP_CAST ? 1 : 2;
 }
 
 rp_kernel_name rp_launch_name(const rp_ir *ir, const rp_plan *plan, const rp_launch *launch) {
@@ -34,11 +28,11 @@ rp_kernel_name rp_launch_name(const rp_ir *ir, const rp_plan *plan, const rp_lau
              has_kernel ? launch->kernel : (uint32_t)(launch - plan->launches.items));
     bool named[RP_OP_END] = {false};
     int count = 0;
-    for (int weight = 3; weight > 0; weight--) {
+    for (int weight = RP_GREATEST_OP_WEIGHT; weight > 0; weight--) {
         for (uint32_t i = 0; i < launch->sources.count && count < MOST_OPS; i++) {
             rp_op op = rp_ir_node(ir, launch->sources.items[i])->op;
             const char *word = rp_op_describe(op)->name;
-            if (!named[op] && weight_of(op) == weight) {
+            if (!named[op] && rp_op_weight(op) == weight) {
                 size_t length = strlen(name.text);
                 snprintf(name.text + length, sizeof name.text - length, "_%s", word);
                 named[op] = true;

@@ -17,7 +17,8 @@ rp_kernel_name rp_launch_name(const rp_ir *ir, const rp_plan *plan, const rp_lau
 /* "custom_" and the op's id. */
 rp_kernel_name rp_call_name(const rp_ir *ir, const rp_call_step *call);
 
-/* Whether an op computes anything, and so says more of a kernel than a view or a constant does. */
-bool rp_op_is_work(rp_op op);
+/* How much an op says about a kernel, from 0 for a view or a constant to RP_GREATEST_OP_WEIGHT. */
+int rp_op_weight(rp_op op);
+#define RP_GREATEST_OP_WEIGHT 3
 
 #endif

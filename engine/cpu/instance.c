@@ -4,6 +4,7 @@
 #include "engine/cpu/instance.h"
 
 #include "base/arithmetic.h"
+#include "engine/cpu/perf_map.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -135,6 +136,7 @@ rp_status rp_cpu_instantiate(rp_program *program, const rp_sizes *sizes, rp_inst
         rp_cpu_release_instance(instance);
         return status;
     }
+    rp_perf_map_add(program);
     *out_instance = instance;
     *out_workspace_bytes = (size_t)d.workspace_bytes;
     return RP_OK;
