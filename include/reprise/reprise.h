@@ -19,6 +19,7 @@
 #include "reprise/nn.h"
 #include "reprise/ops.h"
 #include "reprise/optim.h"
+#include "reprise/profile.h"
 #include "reprise/random.h"
 #include "reprise/read.h"
 #include "reprise/replay.h"

@@ -5,6 +5,7 @@
 int serve_command(const char *command, int argc, char **argv);
 int run_command(const char *command, int argc, char **argv);
 int compile_command(const char *command, int argc, char **argv);
+int profile_command(const char *command, int argc, char **argv);
 int check_command(const char *command, int argc, char **argv);
 int inspect_command(const char *command, int argc, char **argv);
 int cache_command(const char *command, int argc, char **argv);

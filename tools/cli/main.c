@@ -13,6 +13,7 @@ static const struct {
     {"serve", "host devices for remote clients", serve_command},
     {"run", "replay a saved graph", run_command},
     {"compile", "precompile graphs into a bundle", compile_command},
+    {"profile", "show where a step's time and memory go", profile_command},
     {"check", "compare a step with the reference, or find its first NaN", check_command},
     {"inspect", "show a graph or a bundle, and what the compiler makes of it", inspect_command},
     {"cache", "measure, verify, prune, clear, fill or export the cache", cache_command},
