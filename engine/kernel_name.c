@@ -22,17 +22,19 @@ int rp_op_weight(rp_op op) {
 }
 
 rp_kernel_name rp_launch_name(const rp_ir *ir, const rp_plan *plan, const rp_launch *launch) {
+    const char *kind =
+        launch->kind == RP_KERNEL_CONTRACTION ? "matmul" : rp_kernel_kind_name(launch->kind);
     bool has_kernel = launch->kernel != RP_NONE;
     rp_kernel_name name;
-    snprintf(name.text, sizeof name.text, "%s%u", has_kernel ? "k" : "lib",
-             has_kernel ? launch->kernel : (uint32_t)(launch - plan->launches.items));
+    snprintf(name.text, sizeof name.text, "%s%u_%s", has_kernel ? "k" : "lib",
+             has_kernel ? launch->kernel : (uint32_t)(launch - plan->launches.items), kind);
     bool named[RP_OP_END] = {false};
     int count = 0;
     for (int weight = RP_GREATEST_OP_WEIGHT; weight > 0; weight--) {
         for (uint32_t i = 0; i < launch->sources.count && count < MOST_OPS; i++) {
             rp_op op = rp_ir_node(ir, launch->sources.items[i])->op;
             const char *word = rp_op_describe(op)->name;
-            if (!named[op] && rp_op_weight(op) == weight) {
+            if (!named[op] && rp_op_weight(op) == weight && strcmp(word, kind) != 0) {
                 size_t length = strlen(name.text);
                 snprintf(name.text + length, sizeof name.text - length, "_%s", word);
                 named[op] = true;

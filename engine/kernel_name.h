@@ -9,7 +9,7 @@ typedef struct rp_kernel_name {
     char text[sizeof(rp_timed_launch){0}.name];
 } rp_kernel_name;
 
-/* "k3_matmul_add_max": the kernel's number in the plan, and its chief ops. A launch
+/* "k3_matmul_max_add": the kernel's number in the plan, its kind and its chief ops. A launch
  * without a kernel has "lib" and its own position instead. No label goes into a name, since
  * registrations with different labels share a plan. */
 rp_kernel_name rp_launch_name(const rp_ir *ir, const rp_plan *plan, const rp_launch *launch);

@@ -42,7 +42,7 @@ static void add_launch(rp_window *w, rp_timed_launch launch, const char *name,
     }
 }
 
-/* The latest launch touches the buffer. Nothing else does in the stage that writes it. */
+/* The latest launch touches the buffer. The first to do so is the one that writes it. */
 static void add_value(rp_window *w, const rp_frame *frame, uint32_t number, bool *listed) {
     const rp_plan_buffer *buffer = &frame->plan->buffers.items[number];
     uint32_t launch = w->launches.count - 1;

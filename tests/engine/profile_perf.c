@@ -74,7 +74,7 @@ static void check_map(const char *graph) {
         cr_assert(strncmp(rest, graph, 8) == 0 && rest[8] == '\n');
         rest += 9;
     }
-    cr_assert(!*rest && strstr((char *)map.data, " k0_") && strstr((char *)map.data, "_neg@"));
+    cr_assert(!*rest && strstr((char *)map.data, " k0_") && strstr((char *)map.data, "_map_neg@"));
     rp_writer_release(&map);
 }
 
