@@ -143,13 +143,14 @@ static unsigned support_of(rp_device *device, rp_dtype dtype) {
     return support;
 }
 
-DEVICE_TEST(device_reads, every_dtype_is_stored_and_computed_and_no_half_is_accelerated) {
+DEVICE_TEST(device_reads, every_dtype_is_stored_and_computed_and_only_a_gpu_accelerates_halves) {
     const unsigned plain = RP_SUPPORTS_STORAGE | RP_SUPPORTS_ARITHMETIC;
     for (rp_dtype dtype = RP_BOOL; dtype <= RP_F64; dtype++) {
         cr_assert_eq(support_of(device, dtype) & plain, plain);
     }
-    cr_assert_eq(support_of(device, RP_F16), plain);
-    cr_assert_eq(support_of(device, RP_BF16), plain);
+    unsigned for_halves = plain | (is_gpu(device) ? RP_SUPPORTS_ACCELERATED : 0);
+    cr_assert_eq(support_of(device, RP_F16), for_halves);
+    cr_assert_eq(support_of(device, RP_BF16), for_halves);
     CHECK_FAILS(rp_device_dtype_support(device, 0, &(unsigned){0}), RP_INVALID_ARGUMENT,
                 "0 is not a dtype");
 }

@@ -29,8 +29,8 @@ static DLManagedTensor *produce(producer *self) {
     return &self->managed;
 }
 
-static bool is_remote(rp_device *device) {
-    return strstr(rp_device_name(device), "://") != NULL;
+static bool shares_host_memory(rp_device *device) {
+    return !is_remote(device) && !is_gpu(device);
 }
 
 static void add_ten(rp_device *device, rp_tensor *state) {
@@ -45,10 +45,10 @@ DEVICE_TEST(dlpack, read_only_memory_is_shared_locally_and_never_written) {
     producer host;
     rp_tensor *tensor = NULL;
     CHECK_OK(rp_tensor_from_dlpack(device, produce(&host), RP_DLPACK_READ_ONLY, &tensor));
-    cr_assert_eq(host.deletions, is_remote(device));
+    cr_assert_eq(host.deletions, !shares_host_memory(device));
     host.memory[2] = 5;
     add_ten(device, tensor);
-    CHECK_HOLDS(tensor, 11, is_remote(device) ? 12 : 15);
+    CHECK_HOLDS(tensor, 11, shares_host_memory(device) ? 15 : 12);
     cr_assert(host.memory[1] == 1 && host.memory[2] == 5);
     rp_tensor_release(tensor);
     cr_assert_eq(host.deletions, 1);
@@ -58,8 +58,8 @@ DEVICE_TEST(dlpack, writable_memory_is_updated_in_place_or_refused) {
     producer host;
     rp_tensor *tensor = NULL;
     rp_status status = rp_tensor_from_dlpack(device, produce(&host), RP_DLPACK_WRITABLE, &tensor);
-    if (is_remote(device)) {
-        CHECK_FAILS(status, RP_UNSUPPORTED, "remote");
+    if (!shares_host_memory(device)) {
+        CHECK_FAILS(status, RP_UNSUPPORTED, is_remote(device) ? "remote" : "host's memory");
     } else {
         CHECK_OK(status);
         add_ten(device, tensor);
@@ -129,7 +129,7 @@ DEVICE_TEST(dlpack, what_cannot_come_in_is_refused_and_deleted_once) {
     check_refused(device, &host, RP_INVALID_ARGUMENT, "NULL");
     produce(&host);
     check_refused(NULL, &host, RP_INVALID_ARGUMENT, "NULL");
-    if (!is_remote(device)) {
+    if (shares_host_memory(device)) {
         produce(&host)->dl_tensor.byte_offset = 1;
         check_refused(device, &host, RP_INVALID_ARGUMENT, "not aligned");
     }
@@ -141,7 +141,7 @@ DEVICE_TEST(dlpack, an_export_keeps_its_content_whatever_happens_to_the_tensor) 
     DLManagedTensor *second = NULL;
     CHECK_OK(rp_tensor_to_dlpack(tensor, &first));
     CHECK_OK(rp_tensor_to_dlpack(tensor, &second));
-    cr_assert_eq(first->dl_tensor.data == second->dl_tensor.data, !is_remote(device));
+    cr_assert_eq(first->dl_tensor.data == second->dl_tensor.data, shares_host_memory(device));
     second->deleter(second);
     add_ten(device, tensor);
     CHECK_HOLDS(tensor, 11, 12);

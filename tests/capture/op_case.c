@@ -353,13 +353,13 @@ void check_on_reference(const op_case *tested) {
     check_stream(tested);
 }
 
-void check_on_cpu(const op_case *tested) {
+void check_on_compiled(const op_case *tested) {
     int64_t usual = example_size(tested);
     variant how = {tested, RP_F32, usual ? RP_VARIES : 0, !tested->rough};
-    rp_device *cpu = open_device("cpu");
+    rp_device *compiled = open_device(compiled_device());
     rp_device *reference = open_device("reference");
     rp_graph *graph = graph_of(how);
-    rp_replay *replay = replay_of(cpu, rp_graph_retain(graph));
+    rp_replay *replay = replay_of(compiled, rp_graph_retain(graph));
     rp_replay *oracle = replay_of(reference, rp_graph_retain(graph));
 
     /* A size below the example's may break a constraint, which does not depend on the device. */
@@ -381,5 +381,5 @@ void check_on_cpu(const op_case *tested) {
     rp_replay_release(replay);
     rp_graph_release(graph);
     rp_device_release(reference);
-    rp_device_release(cpu);
+    rp_device_release(compiled);
 }

@@ -9,8 +9,8 @@
  * On the reference, the result is checked in the example's dtypes and with f32 replaced by each
  * other float; the first and second derivatives against finite differences; and a graph in which n
  * is a dim against graphs in which it is a number; and a stream, cut in several ways, against
- * those. On the cpu, the result and the gradients are compared with the reference at enough sizes
- * to reach a generic plan. */
+ * those. On the compiled device, the result and the gradients are compared with the reference at
+ * enough sizes to reach a generic plan. */
 #ifndef RP_TESTS_CAPTURE_OP_CASE_H
 #define RP_TESTS_CAPTURE_OP_CASE_H
 
@@ -51,7 +51,7 @@ typedef struct op_case {
 } op_case;
 
 void check_on_reference(const op_case *tested);
-void check_on_cpu(const op_case *tested);
+void check_on_compiled(const op_case *tested);
 
 /* The gradient of the sum of `y`. */
 rp_tensor *slope(rp_tensor *y, rp_tensor *x);
@@ -67,8 +67,8 @@ rp_tensor *slope(rp_tensor *y, rp_tensor *x);
     Test(suite, name##_on_reference) {                                                             \
         check_on_reference(&(op_case){record_##name, expected, .inputs = __VA_ARGS__});            \
     }                                                                                              \
-    Test(suite, name##_on_cpu) {                                                                   \
-        check_on_cpu(&(op_case){record_##name, expected, .inputs = __VA_ARGS__});                  \
+    Test(suite, name##_on_compiled) {                                                              \
+        check_on_compiled(&(op_case){record_##name, expected, .inputs = __VA_ARGS__});             \
     }                                                                                              \
     _Static_assert(1, "")
 

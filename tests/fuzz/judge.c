@@ -2,7 +2,7 @@
 
 #include "engine/audit/finding.h"
 #include "engine/audit/kernels.h"
-#include "tests/fuzz/buffer.h"
+#include "tests/fuzz/gpu.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -230,6 +230,8 @@ static rp_status check_run(const forecast *f, const observation *seen, const obs
 /* A program on one back end. Its instance is kept for as long as the dims stay the same. */
 typedef struct runner {
     const rp_backend_api *api;
+    rp_medium *medium;
+    bool is_second;
     const rp_graph *graph;
     int64_t dims[MAX_DIMS];
     bool has_kernels;
@@ -262,6 +264,47 @@ static rp_status run_audited(const runner *r, const rp_run *run) {
     RP_TRY(rp_status_prefix(rp_audit_kernels(r->instance, r->graph, r->dims, run, &audit),
                             "auditing"));
     return audit.verdict == RP_VERDICT_CLEAN ? RP_OK : WRONG("%s", audit.message);
+}
+
+static rp_status run_with_ticket(const runner *r, const rp_run *run) {
+    rp_ticket *ticket = NULL;
+    rp_run deferred = *run;
+    deferred.out_ticket = &ticket;
+    RP_TRY(run_whole(r, &deferred));
+    return ticket ? r->api->redeem(ticket, run->report, run->context) : RP_OK;
+}
+
+/* cuBLAS may sum in another order at another alignment, so the state, which it reads, stays
+ * aligned. */
+static rp_status run_on_gpu(const runner *r, const rp_run *run) {
+    const observation *seen = run->context;
+    const rp_ir *ir = r->graph->ir;
+    twin twins[RP_SLOT_OUTPUT + 1][MAX_SLOTS];
+    void *data[RP_SLOT_OUTPUT + 1][MAX_SLOTS];
+    for (rp_slot_kind kind = RP_SLOT_INPUT; kind <= RP_SLOT_OUTPUT; kind++) {
+        for (uint32_t i = 0; i < ir->slots[kind].count; i++) {
+            size_t element = rp_dtype_size(rp_ir_type(ir, ir->slots[kind].items[i].value)->dtype);
+            data[kind][i] =
+                twin_create(r->medium, &seen->buffers[kind][i], r->is_second,
+                            kind == RP_SLOT_STATE ? 0 : i % 2 * element, &twins[kind][i]);
+        }
+    }
+    twin workspace;
+    rp_run moved = *run;
+    moved.inputs = data[RP_SLOT_INPUT];
+    moved.state = data[RP_SLOT_STATE];
+    moved.outputs = data[RP_SLOT_OUTPUT];
+    moved.workspace = twin_create(r->medium, &seen->workspace, false, 0, &workspace);
+    set_warp_order(r->is_second);
+    RP_TRY((r->is_second ? run_with_ticket : run_whole)(r, &moved));
+    for (rp_slot_kind kind = RP_SLOT_INPUT; kind <= RP_SLOT_OUTPUT; kind++) {
+        for (uint32_t i = 0; i < ir->slots[kind].count; i++) {
+            bool is_read_only =
+                kind != RP_SLOT_OUTPUT && ir->slots[kind].items[i].update == RP_NONE;
+            RP_TRY(twin_collect(r->medium, &twins[kind][i], is_read_only));
+        }
+    }
+    return twin_collect(r->medium, &workspace, false);
 }
 
 static rp_status observe(runner *r, const forecast *f, uint8_t poison, manner *execute,
@@ -315,7 +358,8 @@ static rp_status run_trial(const judge *j, runner runners[2], int index) {
     }
     for (int k = 0; k < 2 && !status; k++) {
         j->progress->threads = k + 1;
-        status = observe(&runners[k], &j->forecasts[index], poisons[k], run_whole, &seen[k]);
+        manner *execute = runners[k].medium->is_host ? run_whole : run_on_gpu;
+        status = observe(&runners[k], &j->forecasts[index], poisons[k], execute, &seen[k]);
         status = status ? status : check_run(&j->forecasts[index], seen[k], k ? seen[0] : NULL);
     }
     observation_release(seen[0]);
@@ -324,8 +368,10 @@ static rp_status run_trial(const judge *j, runner runners[2], int index) {
 }
 
 static rp_status build(const judge *j, rp_backend *backend, bool generic, runner *out_runner) {
-    *out_runner = (runner){
-        .api = backend->api, .graph = j->c->graph, .has_kernels = rp_audit_sees_kernels(backend)};
+    *out_runner = (runner){.api = backend->api,
+                           .medium = backend->medium,
+                           .graph = j->c->graph,
+                           .has_kernels = rp_audit_sees_kernels(backend)};
     int64_t *dims = out_runner->dims;
     for (int i = 0; i < MAX_DIMS; i++) {
         dims[i] = generic && rp_has_bit(j->c->varying, i) ? RP_VARIES : j->c->trials[0].dims[i];
@@ -343,6 +389,7 @@ rp_status judge_program(const judge *j, rp_backend *const backends[2], bool gene
     for (int k = 0; k < 2 && !status; k++) {
         j->progress->threads = k + 1;
         status = build(j, backends[k], generic, &runners[k]);
+        runners[k].is_second = k == 1;
     }
     for (int i = 0; i < j->c->trial_count && !status; i++) {
         if (generic || same_dims(&j->c->trials[0], &j->c->trials[i])) {

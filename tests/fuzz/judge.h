@@ -52,7 +52,8 @@ void judge_tally(const judge *j, tally *t);
 RP_MUST_USE rp_status judge_encoding(const judge *j);
 
 /* Builds a program on each of two back ends, of one thread and of two, and runs every trial that it
- * suits. A CPU program is also audited kernel by kernel. */
+ * suits. A CPU program is also audited kernel by kernel. The second of two GPUs runs its warps in
+ * reverse, gets unaligned tensors, and may answer with a ticket. */
 RP_MUST_USE rp_status judge_program(const judge *j, rp_backend *const backends[2], bool generic);
 
 #endif

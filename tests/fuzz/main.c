@@ -2,6 +2,7 @@
  * says what counts as a difference, and generator.h where the graphs come from. */
 #include "reprise/explain.h"
 #include "tests/fuzz/campaign.h"
+#include "tests/fuzz/gpu.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -16,7 +17,7 @@ static const char usage[] =
     "\n"
     "  --seed S      the first graph's seed; the others count up from it (default 1)\n"
     "  --count N     how many graphs (default 1000)\n"
-    "  --target T    a CPU target, or \"reference\" (default: every target that runs here)\n"
+    "  --target T    a CPU target, cuda:N or reference (default: every target of this CPU)\n"
     "  --out DIR     where the files of a failure go (default: the current folder)\n"
     "  --keep-going  do not stop at the first failure\n"
     "\n"
@@ -35,7 +36,8 @@ static bool parse_number(const char *text, uint64_t *out_number) {
 
 static bool add_target(campaign *plan, const char *name) {
     bool is_reference = strcmp(name, "reference") == 0;
-    if (!is_reference && !rp_target_runs_here(name)) {
+    bool is_gpu = strncmp(name, "cuda:", 5) == 0;
+    if (!is_reference && !is_gpu && !rp_target_runs_here(name)) {
         fprintf(stderr, "fuzz-graphs: \"%s\" is no target that this machine runs\n", name);
         return false;
     }
@@ -43,8 +45,9 @@ static bool add_target(campaign *plan, const char *name) {
         fprintf(stderr, "fuzz-graphs: more than %d targets\n", MAX_SUBJECTS);
         return false;
     }
-    plan->subjects[plan->subject_count++] =
-        (subject){name, is_reference ? rp_reference_open : rp_cpu_open};
+    plan->subjects[plan->subject_count++] = (subject){name, is_reference ? rp_reference_open
+                                                            : is_gpu     ? open_gpu
+                                                                         : rp_cpu_open};
     return true;
 }
 

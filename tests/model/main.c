@@ -1,7 +1,9 @@
 /* Several threads make random moves on one device, and compare what they read with a model. It is a
  * program of its own, because Criterion does not start under ThreadSanitizer.
  *
- *     test-model [FIRST_SEED [SEEDS]]
+ *     test-model [FIRST_SEED [SEEDS [DEVICE]]]
+ *
+ * Without a device, it takes `reference` and `cpu`.
  */
 #include "tests/model/model.h"
 
@@ -84,10 +86,14 @@ static rp_status test_through_server(const char *name, uint64_t first_seed, uint
 int main(int argc, char **argv) {
     uint64_t first_seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     uint64_t seeds = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
-    rp_status status = test_device("reference", first_seed, 10 * seeds);
-    status = status ? status : test_through_server("reference", first_seed, 5 * seeds);
-    status = status ? status : test_device("cpu", first_seed, seeds);
-    status = status ? status : test_through_server("cpu", first_seed, seeds);
+    const char *compiled = argc > 3 ? argv[3] : "cpu";
+    rp_status status = RP_OK;
+    if (argc <= 3) {
+        status = test_device("reference", first_seed, 10 * seeds);
+        status = status ? status : test_through_server("reference", first_seed, 5 * seeds);
+    }
+    status = status ? status : test_device(compiled, first_seed, seeds);
+    status = status ? status : test_through_server(compiled, first_seed, seeds);
     fprintf(status ? stderr : stdout, "%s\n",
             status ? rp_status_message(status) : "the devices agree with the model");
     bool failed = status;

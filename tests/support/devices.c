@@ -5,6 +5,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct hosted_device {
@@ -46,6 +47,11 @@ void stop_hosting(hosted_device *hosted) {
     }
 }
 
+const char *compiled_device(void) {
+    const char *name = getenv("REPRISE_TEST_DEVICE");
+    return name ? name : "cpu";
+}
+
 void run_on_device(void (*body)(rp_device *device), const char *name, bool remote) {
     hosted_device *hosted = remote ? host_device(name, NULL) : NULL;
     rp_device *device = NULL;
@@ -70,6 +76,20 @@ rp_replay *replay_of(rp_device *device, rp_graph *graph) {
     CHECK_OK(rp_replay_create(device, graph, &replay));
     rp_graph_release(graph);
     return replay;
+}
+
+bool is_remote(rp_device *device) {
+    return strstr(rp_device_name(device), "://") != NULL;
+}
+
+bool is_gpu(rp_device *device) {
+    rp_device_info *hosted = NULL;
+    if (is_remote(device)) {
+        CHECK_OK(rp_device_list(rp_device_name(device), NULL, &hosted, &(size_t){0}));
+    }
+    bool is = strncmp(hosted ? hosted->name : rp_device_name(device), "cuda:", 5) == 0;
+    rp_free(hosted);
+    return is;
 }
 
 uint64_t counter_of(rp_device *device, rp_counter counter) {

@@ -27,13 +27,17 @@ void stop_hosting(hosted_device *hosted);
  * must leave no failure unreported, and nothing alive on the device. */
 void run_on_device(void (*body)(rp_device *device), const char *name, bool remote);
 
-/* Makes the tests <name>_on_reference, _on_cpu, _on_remote_reference and _on_remote_cpu. */
+/* The device that runs compiled code: REPRISE_TEST_DEVICE, or else "cpu". */
+const char *compiled_device(void);
+
+/* Makes the tests <name>_on_reference, _on_compiled, _on_remote_reference and _on_remote_compiled.
+ */
 #define DEVICE_TEST(suite, name)                                                                   \
     static void suite##_##name(rp_device *device);                                                 \
     DEVICE_TEST_CASE(suite, name, _on_reference, "reference", false)                               \
-    DEVICE_TEST_CASE(suite, name, _on_cpu, "cpu", false)                                           \
+    DEVICE_TEST_CASE(suite, name, _on_compiled, compiled_device(), false)                          \
     DEVICE_TEST_CASE(suite, name, _on_remote_reference, "reference", true)                         \
-    DEVICE_TEST_CASE(suite, name, _on_remote_cpu, "cpu", true)                                     \
+    DEVICE_TEST_CASE(suite, name, _on_remote_compiled, compiled_device(), true)                    \
     static void suite##_##name(rp_device *device)
 
 #define DEVICE_TEST_CASE(suite, name, suffix, device_name, remote)                                 \
@@ -43,6 +47,10 @@ void run_on_device(void (*body)(rp_device *device), const char *name, bool remot
 
 /* Takes over the caller's reference to the graph. */
 rp_replay *replay_of(rp_device *device, rp_graph *graph);
+
+bool is_remote(rp_device *device);
+/* Also one behind a server. */
+bool is_gpu(rp_device *device);
 
 uint64_t counter_of(rp_device *device, rp_counter counter);
 
