@@ -5,6 +5,7 @@
 #include "bench/workloads.h"
 #include "common/code_options.h"
 #include "common/folder.h"
+#include "common/heap.h"
 #include "common/options.h"
 #include "common/report.h"
 #include "common/timing.h"
@@ -92,6 +93,7 @@ static rp_status report(const settings *chosen, bench *work, double first_step_m
 
 static rp_status run(const settings *chosen, bench *work) {
     double start = now_ms();
+    use_huge_pages_for_heap();
     /* With a warm cache there would be no plans to count. */
     rp_device_options options = device_options_of(&chosen->code);
     options.threads = (int)chosen->threads;

@@ -1,5 +1,6 @@
 #include "cli/job.h"
 
+#include "common/heap.h"
 #include "common/report.h"
 
 #include <math.h>
@@ -130,6 +131,7 @@ static rp_status bind_all(const binding_options *options, const char *graph_path
 }
 
 rp_status job_open(const binding_options *options, job *work) {
+    use_huge_pages_for_heap();
     rp_graph_id id;
     bool is_id = names_graph_id(options->graph, &id);
     if (!is_id) {

@@ -1,0 +1,29 @@
+#include "common/heap.h"
+
+#include <malloc.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    MAPPED_FROM_BYTES = 32 << 20, /* the most that malloc allows */
+    PADDING_BYTES = 256 << 20,    /* of addresses: only what is used takes memory */
+};
+
+void use_huge_pages_for_heap(void) {
+#ifdef M_TOP_PAD
+    mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES);
+    mallopt(M_TOP_PAD, PADDING_BYTES);
+    uintptr_t start = (uintptr_t)sbrk(0);
+    start += -start % HUGE_PAGE_BYTES;
+    /* Makes the heap grow, with its padding. */
+    void *volatile probe = malloc(HUGE_PAGE_BYTES);
+    free(probe);
+    uintptr_t end = (uintptr_t)sbrk(0);
+    if (end > start) {
+        madvise((void *)start, end - start, MADV_HUGEPAGE);
+    }
+#endif
+}
