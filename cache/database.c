@@ -184,6 +184,9 @@ static int ensure_schema(sqlite3 *database) {
 static int erase_content(sqlite3 *database) {
     /* Only a connection that has tried to read keeps the file's journal mode. */
     rp_database_execute(database, "SELECT 1 FROM sqlite_master");
+    if (check_content(database, &(bool){false}) == RP_DATABASE_NEWER) {
+        return RP_DATABASE_NEWER;
+    }
     RP_SQL_TRY(sqlite3_db_config(database, SQLITE_DBCONFIG_RESET_DATABASE, 1, NULL));
     RP_SQL_TRY(rp_database_execute(database, "VACUUM"));
     return sqlite3_db_config(database, SQLITE_DBCONFIG_RESET_DATABASE, 0, NULL);

@@ -17,7 +17,7 @@ set(test_environment REPRISE_CACHE=off UBSAN_OPTIONS=halt_on_error=1:abort_on_er
     ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1:intercept_tls_get_addr=0)
 
 # One program for each folder of tests. Its suites all have one timeout, or Criterion leaks.
-foreach(folder base graph cache compiler engine server capture tools)
+foreach(folder base graph cache compiler engine server capture bundle tools)
   file(GLOB test_sources CONFIGURE_DEPENDS ${folder}/*.c)
   if(test_sources)
     add_executable(test-${folder} ${test_sources})
@@ -31,6 +31,7 @@ endforeach()
 
 add_dependencies(test-tools programs)
 
+add_subdirectory(bundle/aarch64)
 add_subdirectory(fuzz)
 if(with_cuda)
   add_subdirectory(cuda)

@@ -8,9 +8,10 @@ TestSuite(commands, .init = enter_scratch_folder, .timeout = 600);
 
 Test(commands, each_has_help_with_an_example_and_a_version) {
     const char *const commands[][2] = {
-        {"reprise", "--help"},       {"reprise", "serve"},    {"reprise", "run"},
-        {"reprise", "check"},        {"reprise", "inspect"},  {"reprise", "devices"},
-        {"train-fashion", "--json"}, {"train-gpt", "--json"}, {"reprise-bench", "--json"},
+        {"reprise", "--help"},   {"reprise", "serve"},        {"reprise", "run"},
+        {"reprise", "check"},    {"reprise", "inspect"},      {"reprise", "devices"},
+        {"reprise", "compile"},  {"reprise", "cache"},        {"train-fashion", "--json"},
+        {"train-gpt", "--json"}, {"reprise-bench", "--json"},
     };
     for (size_t i = 0; i < RP_COUNT_OF(commands); i++) {
         RUN(commands[i][0], commands[i][1], "--help");
