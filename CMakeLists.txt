@@ -3,6 +3,7 @@ project(reprise VERSION 0.1.0 LANGUAGES C)
 
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_TESTS "Build the tests" ON)
+option(REPRISE_LLVM "Build the CPU's code generator; without it the CPU runs only bundles" ON)
 option(REPRISE_CUDA "Build the CUDA back end if the toolkit's headers are found" ON)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -68,13 +69,15 @@ if(with_cuda)
     RP_CUDA_MAJOR="${cuda_major}" RP_CUDA_LIBRARIES="${cuda_libraries}")
 endif()
 
-find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
-foreach(question version includedir libdir libs)
-  execute_process(COMMAND ${LLVM_CONFIG} --link-shared --${question} OUTPUT_VARIABLE llvm_${question}
-                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-endforeach()
-if(llvm_version VERSION_LESS 19)
-  message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${llvm_version}; set LLVM_CONFIG to that of LLVM 19")
+if(REPRISE_LLVM)
+  find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+  foreach(question version includedir libdir libs)
+    execute_process(COMMAND ${LLVM_CONFIG} --link-shared --${question} OUTPUT_VARIABLE llvm_${question}
+                    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  endforeach()
+  if(llvm_version VERSION_LESS 19)
+    message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${llvm_version}; set LLVM_CONFIG to that of LLVM 19")
+  endif()
 endif()
 
 # Cached plans and kernels are keyed by everything that they are made from.
@@ -112,18 +115,22 @@ add_library(reprise_internal STATIC $<TARGET_OBJECTS:reprise_objects>)
 target_link_libraries(reprise_internal PUBLIC reprise_dependencies)
 
 # The code generator, which the library loads from a folder beside itself when a kernel is missing.
-file(GLOB llvm_sources CONFIGURE_DEPENDS compiler/llvm/*.c)
-add_library(llvm MODULE ${llvm_sources})
-target_include_directories(llvm SYSTEM PRIVATE ${llvm_includedir})
-target_link_directories(llvm PRIVATE ${llvm_libdir})
-target_link_libraries(llvm PRIVATE reprise_internal ${llvm_libs})
-target_link_options(llvm PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
-set_target_properties(llvm PROPERTIES PREFIX ""
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/reprise)
+if(REPRISE_LLVM)
+  file(GLOB llvm_sources CONFIGURE_DEPENDS compiler/llvm/*.c)
+  add_library(llvm MODULE ${llvm_sources})
+  target_include_directories(llvm SYSTEM PRIVATE ${llvm_includedir})
+  target_link_directories(llvm PRIVATE ${llvm_libdir})
+  target_link_libraries(llvm PRIVATE reprise_internal ${llvm_libs})
+  target_link_options(llvm PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
+  set_target_properties(llvm PROPERTIES PREFIX ""
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/reprise)
+endif()
 
 add_subdirectory(tools)
 
-if(REPRISE_TESTS)
+if(REPRISE_TESTS AND NOT REPRISE_LLVM)
+  message(STATUS "The tests compile kernels, so a build without LLVM has none")
+elseif(REPRISE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
