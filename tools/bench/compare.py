@@ -28,6 +28,7 @@ PEERS = {
 START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
+BUNDLE_STARTS = 15
 PARTS = ["steps", "start-up", "lengths", "growth", "recording"]
 STREAMED = ["mlp", "gpt"]
 
@@ -106,6 +107,28 @@ class Comparison:
             }
         return results
 
+    def start_from_bundle(self, workload: str) -> Results:
+        """The saved step under `reprise run`, which reads its state, with an empty cache."""
+        graph, bundle = (str(self.folder / f"{workload}.{kind}") for kind in ("rpg", "rpb"))
+        self.reprise(workload, self.caches, "--first-step", "--save", graph)
+        program = str(Path(self.options.program).with_name("reprise"))
+        environment = reprise_environment(self.folder / "empty")
+        environment["REPRISE_THREADS"] = str(self.options.threads)
+
+        def run_once(*arguments: str) -> Process:
+            with Process([program, *arguments, "--json"], environment) as process:
+                return process
+
+        run_once("compile", graph, "-o", bundle)
+        runs = [
+            run_once("run", graph, "--bundle", bundle, "--no-jit") for _ in range(BUNDLE_STARTS)
+        ]
+        steps = [run.report["median_step_ms"] for run in runs]
+        return {
+            "start_up_ms": statistics.median(run.start_up_ms for run in runs),
+            "first_step_ms": statistics.median(steps),
+        }
+
 
 def note(text: str) -> None:
     if sys.stderr.isatty():
@@ -125,6 +148,13 @@ def describe_start_up(name: str, result: Results) -> str:
     return (
         f"{name:<13}{result['cold_ms']:>9.0f} ms cold{result['warm_ms']:>9.0f} ms warm"
         f"{result['warm_peak_memory_bytes'] / 2**20:>7.0f} MiB at most, warm"
+    )
+
+
+def describe_bundle(result: Results) -> str:
+    return (
+        f"{'precompiled':<13}{result['start_up_ms']:>9.1f} ms with an empty cache, "
+        f"of which the step is {result['first_step_ms']:.1f}"
     )
 
 
@@ -155,7 +185,11 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         for workload in options.workloads or START_UP_WORKLOADS:
             found = results["start_up"][workload] = comparison.start_up(workload)
             heading = f"{workload}, from process start to first step"
-            show(heading, [describe_start_up(*item) for item in found.items()])
+            lines = [describe_start_up(*item) for item in found.items()]
+            if options.device == "cpu":
+                found["bundle"] = comparison.start_from_bundle(workload)
+                lines.append(describe_bundle(found["bundle"]))
+            show(heading, lines)
     if "lengths" in options.parts:
         note("lengths")
         found = results["lengths"] = comparison.reprise("lengths", comparison.caches).report
