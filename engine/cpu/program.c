@@ -4,6 +4,11 @@
 
 static rp_status load(rp_executable *executable, const rp_bytes *objects) {
     rp_program *program = (rp_program *)executable;
+    for (uint32_t i = 0; i < executable->plan.launches.count; i++) {
+        if (executable->plan.launches.items[i].kernel == RP_NONE) {
+            return rp_fail(RP_INTERNAL_ERROR, "a plan for the CPU calls a GPU's library");
+        }
+    }
     uint32_t count = executable->plan.kernels.count;
     program->functions = RP_NEW(&executable->arena, rp_kernel_function *, count);
     return rp_image_load(objects, count, &program->image, program->functions);
