@@ -5,7 +5,7 @@ set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")" || exit
 own_libraries=${LD_LIBRARY_PATH:-}
 export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-export REPRISE_CACHE=$PWD/cache.db REPRISE_TEST_DEVICE=cuda:0 REPRISE_TEST_THOROUGH=1
+export REPRISE_CACHE=off REPRISE_TEST_DEVICE=cuda:0 REPRISE_TEST_THOROUGH=1
 
 usage() {
     cat <<'EOF'
@@ -21,9 +21,11 @@ EOF
 }
 
 part_suite() {
-    bin/test-engine --filter '*/*_on_*compiled' &&
-        bin/test-capture --filter '*/*_on_*compiled' &&
-        bin/test-model 1 1 cuda:0
+    local program outcome=0
+    for program in test-engine test-capture; do
+        "bin/$program" --filter '*/*_on_*compiled' || outcome=1
+    done
+    bin/test-model 1 1 cuda:0 && return $outcome
 }
 
 part_kernels() {
