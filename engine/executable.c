@@ -33,11 +33,9 @@ static rp_cache_key kernel_key(const build *b, uint32_t kernel) {
     return rp_cache_key_of(b->executable->plan.kernels.items[kernel]);
 }
 
-/* Says what the plan of this attempt is for: the offer, or else the request. */
-static void aim(build *b, const rp_offer *offer) {
-    rp_executable *executable = b->executable;
-    executable->target = offer ? offer->target : b->request.target;
-    executable->key = offer ? offer->listing->plan : rp_cache_key_of(rp_plan_key(&b->request));
+static void aim_at_request(build *b) {
+    b->executable->target = b->request.target;
+    b->executable->key = rp_cache_key_of(rp_plan_key(&b->request));
 }
 
 static rp_status read_plan(void *context) {
@@ -99,9 +97,7 @@ static rp_status load(build *b) {
 }
 
 /* Loads nothing unless everything is there. */
-static rp_status load_stored(build *b, const rp_offer *offer) {
-    const rp_bundle *bundle = offer ? offer->bundle : NULL;
-    aim(b, offer);
+static rp_status load_stored(build *b, const rp_bundle *bundle) {
     if (!fetch(b, bundle, RP_CACHE_PLAN, b->executable->key, &b->plan)) {
         return RP_OK;
     }
@@ -113,10 +109,13 @@ static rp_status load_stored(build *b, const rp_offer *offer) {
 
 static rp_status load_offered(void *context) {
     build *b = context;
-    return load_stored(b, &b->offer);
+    b->executable->target = b->offer.target;
+    b->executable->key = b->offer.listing->plan;
+    return load_stored(b, b->offer.bundle);
 }
 
 static rp_status load_cached(void *context) {
+    aim_at_request(context);
     return load_stored(context, NULL);
 }
 
@@ -156,7 +155,7 @@ static rp_status refuse_to_compile(void *context) {
 static rp_status compile_and_load(void *context) {
     build *b = context;
     rp_compiled compiled;
-    aim(b, NULL);
+    aim_at_request(b);
     RP_TRY(rp_compile(&b->request, &b->scratch, &compiled));
     rp_plan_write(&compiled.plan, &b->plan);
     uint32_t missing = 0;

@@ -75,7 +75,8 @@ static void follow_advice(void) {
 
 Test(bundles, the_command_that_a_miss_gives_adds_what_was_missing) {
     save_tally_and_rows();
-    RUN("reprise", "compile", RP_TEST_DATA "/graph-version-1.rpg", "-o", "all.rpb");
+    const char *other_graph = RP_TEST_DATA "/graph-version-1.rpg";
+    RUN("reprise", "compile", other_graph, "-o", "all.rpb");
     for (int step = 1; step <= 3; step += 2) {
         RUN_FAILS(1, step == 1 ? "with batch = 2 has no code" : "with batch = 1 has no code",
                   "reprise", "run", "tally.rpg", "--feed=i=i.npy", "--bundle=all.rpb", "--no-jit");

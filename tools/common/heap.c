@@ -16,14 +16,14 @@ void use_huge_pages_for_heap(void) {
 #ifdef M_TOP_PAD
     mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES);
     mallopt(M_TOP_PAD, PADDING_BYTES);
-    uintptr_t start = (uintptr_t)sbrk(0);
-    start += -start % HUGE_PAGE_BYTES;
+    char *start = sbrk(0);
+    start += -(uintptr_t)start % HUGE_PAGE_BYTES;
     /* Makes the heap grow, with its padding. */
     void *volatile probe = malloc(HUGE_PAGE_BYTES);
     free(probe);
-    uintptr_t end = (uintptr_t)sbrk(0);
+    char *end = sbrk(0);
     if (end > start) {
-        madvise((void *)start, end - start, MADV_HUGEPAGE);
+        madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
     }
 #endif
 }

@@ -18,5 +18,10 @@ if(QEMU_AARCH64 AND AARCH64_CC)
 else()
   message(STATUS "No qemu-aarch64 or no aarch64-linux-gnu-gcc: aarch64 code is not run in the tests")
 endif()
+
+# Never built: it gives the linter a command for the file.
+add_library(aarch64-runner-source OBJECT EXCLUDE_FROM_ALL runner.c)
+target_link_libraries(aarch64-runner-source PRIVATE reprise_dependencies)
+
 target_compile_definitions(test-bundle PRIVATE RP_TEST_QEMU="${qemu}"
                            RP_TEST_AARCH64_RUNNER="${runner}")
