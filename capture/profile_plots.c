@@ -95,9 +95,9 @@ void rp_html_timeline(const rp_full_profile *profile, rp_writer *page) {
 /* The roofline */
 
 enum {
-    PLOT_WIDTH = 580,
-    PLOT_HEIGHT = 420,
-    PLOT_LEFT = 52,
+    PLOT_WIDTH = 420,
+    PLOT_HEIGHT = 430,
+    PLOT_LEFT = 46,
     PLOT_RIGHT = PLOT_WIDTH - 16,
     PLOT_TOP = 10,
     PLOT_BOTTOM = PLOT_HEIGHT - 36,
@@ -205,7 +205,7 @@ void rp_html_roofline(const rp_profile *profile, rp_writer *page) {
         }
     }
     rp_print(page,
-             "<p>%.1f GFLOP/s in a matmul, %.1f GB/s in a copy. "
+             "<p>Measured: %.1f GFLOP/s, %.1f GB/s. "
              "A dot's area is its time.</p>\n<svg id=roofline viewBox=\"0 0 %d %d\">\n",
              roof.gflops_per_s, roof.gb_per_s, PLOT_WIDTH, PLOT_HEIGHT);
     print_grid(&x, &y, page);

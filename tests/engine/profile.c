@@ -114,7 +114,7 @@ Test(windows, work_of_another_session_does_not_count) {
     rp_engine_release(engine);
 }
 
-Test(windows, long_windows_cut_their_timelines_and_keep_their_totals) {
+Test(windows, long_windows_stop_their_lists_and_keep_their_totals) {
     enum {
         RUNS = 40000
     };
@@ -126,11 +126,15 @@ Test(windows, long_windows_cut_their_timelines_and_keep_their_totals) {
         CHECK_OK(CALL(client, profile_start, id, RP_WINDOW_KERNELS));
     }
     EXECUTE(client, REPLAY, NULL, RUNS);
+    UPLOAD(client, X, RP_F32, RP_SHAPE(3), 1);
+    UPLOAD(client, W, RP_F32, RP_SHAPE(3), 1);
+    EXECUTE(client, REPLAY, NULL, 1, {RP_SLOT_DIM, 0, 3});
     size_t events = 0;
     for (rp_window_id id = 1; id <= RP_MAX_WINDOWS; id++) {
         rp_timings *timings = end_window(client, id);
-        cr_assert(timings->timeline_is_cut && !timings->plans_are_missing);
-        cr_assert(timings->runs == RUNS && timings->plans[0].runs == RUNS);
+        cr_assert(timings->timeline_is_cut && timings->plans_are_missing &&
+                  timings->plan_count == 1);
+        cr_assert(timings->runs == RUNS + 1 && timings->plans[0].runs == RUNS);
         events += timings->event_count;
         rp_free(timings);
     }
