@@ -48,9 +48,9 @@ rp_size_text rp_value_size_format(const rp_live_value *value);
 void rp_print_some(rp_writer *text, rp_texts texts, size_t most);
 
 /* These run in the C locale. */
-void rp_profile_print_table(const rp_full_profile *profile, rp_writer *text);
-void rp_profile_print_json(const rp_full_profile *profile, rp_writer *text);
+void rp_profile_print_table(const rp_full_profile *full, rp_writer *text);
+void rp_profile_print_json(const rp_full_profile *full, rp_writer *text);
 void rp_profile_print_trace(const rp_full_profile *profile, rp_writer *text);
-void rp_profile_print_html(const rp_full_profile *profile, rp_writer *text);
+void rp_profile_print_html(const rp_full_profile *full, rp_writer *page);
 
 #endif

@@ -19,7 +19,7 @@ struct rp_profiler {
 };
 
 #define FOR_EACH_WINDOW(window, profiler)                                                          \
-    for (rp_window *window = (profiler)->windows;                                                  \
+    for (rp_window * (window) = (profiler)->windows;                                               \
          (window) < (profiler)->windows + (profiler)->count; (window)++)
 
 static rp_window *find(rp_profiler *profiler, rp_window_id id) {
