@@ -16,7 +16,9 @@ static rp_replay *start(const char *device_name, const workload *chosen, rp_grap
     return replay;
 }
 
-/* Each loss after the first also tells whether the steps before it changed the weights rightly. */
+/* Each loss after the first also tells whether the steps before it changed the weights rightly.
+ * Later ones get more room: once a rounding has put one ReLU on the other side of 0, two runs drift
+ * apart. */
 static void check_steps(const char *name, const char *quick_oracle) {
     const workload *chosen = find_workload(name);
     bool thorough = getenv("REPRISE_TEST_THOROUGH");
@@ -31,7 +33,8 @@ static void check_steps(const char *name, const char *quick_oracle) {
         CHECK_OK(rp_replay_run(replay));
         CHECK_OK(rp_replay_run(oracle));
         double distance = distance_between(replay, oracle, "result");
-        cr_assert_lt(distance, 2e-5, "the loss of step %d is off by %g of itself", step, distance);
+        cr_assert_lt(distance, step < 2 ? 1e-5 : 2e-4, "the loss of step %d is off by %g of itself",
+                     step, distance);
     }
     rp_replay_release(oracle);
     rp_replay_release(replay);
