@@ -36,8 +36,9 @@ void rp_cuda_end(rp_printer *p) {
     rp_cuda_line(p, "}");
 }
 
+/* Unless it is told that one resident block will do, ptxas spills registers to fit more. */
 void rp_cuda_begin_kernel(rp_printer *p) {
-    rp_cuda_line(p, "extern \"C\" __global__ void __launch_bounds__(%d)", p->grid.threads);
+    rp_cuda_line(p, "extern \"C\" __global__ void __launch_bounds__(%d, 1)", p->grid.threads);
     rp_cuda_begin(p, RP_KERNEL_SYMBOL "(const u64 *__restrict__ words, i64 first, i64 end)");
 }
 

@@ -25,20 +25,27 @@ class Case:
     parameters: list[Array]
     inputs: list[Array]
     learning_rate: float
+    device: str
+    """Where the peer is to run: "cpu" or "cuda:N"."""
 
     @staticmethod
-    def load(workload: str, folder: Path) -> "Case":
+    def load(workload: str, folder: Path, device: str) -> "Case":
         """Reads what `reprise-bench WORKLOAD --export FOLDER` wrote."""
         return Case(
             workload,
             [np.load(path) for path in sorted(folder.glob("p[0-9][0-9].npy"))],
             [np.load(path) for path in sorted(folder.glob("[xy].npy"))],
             float(np.load(folder / "lr.npy")),
+            device,
         )
 
     @property
     def optimizer(self) -> str | None:
         return OPTIMIZERS.get(self.workload)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != "cpu"
 
 
 @dataclass
@@ -47,6 +54,8 @@ class Peer:
     step: Callable[[], Any]
     """Starts a step and gives its result, which need not be ready."""
     fetch: Callable[[Any], Array]
-    """Waits for the step that gave a result, and gives that without a copy."""
+    """Waits for the step that gave a result, and gives that: on a CPU, without a copy."""
     reset: Callable[[], None] = lambda: None
     """Goes back to the state before the first step."""
+    wait: Callable[[Any], object] | None = None
+    """Only waits, where `fetch` would copy."""

@@ -25,11 +25,12 @@ PEERS = {
     "openblas": MATMULS,
     "onednn": MATMULS,
 }
+GPU_PEERS = ["eager", "compile", "compile-step"]
 START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
 BUNDLE_STARTS = 15
-PARTS = ["steps", "start-up", "lengths", "growth", "recording"]
+PARTS = ["steps", "start-up", "lengths", "growth", "recording", "profiling"]
 STREAMED = ["mlp", "gpt"]
 
 Results = dict[str, Any]
@@ -53,6 +54,7 @@ class Comparison:
         if not data.exists():
             self.reprise(workload, self.caches, "--first-step", "--export", str(data))
         command = [sys.executable, str(HERE / "peer.py"), name, workload, str(data)]
+        command.append(self.options.device if is_gpu(self.options.device) else "cpu")
         return Process(command, peer_environment(name, self.options.threads, caches))
 
     def peers_of(self, workload: str) -> list[str]:
@@ -130,6 +132,10 @@ class Comparison:
         }
 
 
+def is_gpu(device: str) -> bool:
+    return device.startswith("cuda:")
+
+
 def note(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r{text}\033[K", end="", file=sys.stderr, flush=True)
@@ -156,6 +162,11 @@ def describe_bundle(result: Results) -> str:
         f"{'precompiled':<13}{result['start_up_ms']:>9.1f} ms with an empty cache, "
         f"of which the step is {result['first_step_ms']:.1f}"
     )
+
+
+def describe_profiling(row: Results) -> str:
+    kernels, off, on = (row[f"{key}_ms"] / row["step_ms"] for key in ("kernel", "off_step", "on_step"))
+    return f"{row['workload']:<6}sum of kernels {kernels:.2f}x, profiling off {off:.2f}x, on {on:.2f}x"
 
 
 def cpu_name() -> str:
@@ -204,10 +215,14 @@ def run(options: argparse.Namespace, folder: Path) -> None:
     if "recording" in options.parts:
         note("recording")
         found = results["recording"] = comparison.reprise("recording", comparison.caches).report
-        line = (
-            f"{found['ns_per_op']:.0f} ns if elementwise, {found['ns_per_op_of_tiny']:.0f} in tiny"
-        )
-        show("an op of a stream", [line])
+        lines = [f"{ns:5.0f} {key}" for key, ns in found.items() if "ns_per_op" in key]
+        show("an op of a stream", lines)
+    if "profiling" in options.parts:
+        note("profiling")
+        report = comparison.reprise("profiling", comparison.caches, "--duration", "3000").report
+        results["profiling"] = report
+        lines = [describe_profiling(row) for row in report["workloads"]]
+        show("against a step that is never profiled", lines)
     if options.json:
         print(json.dumps(results))
 
@@ -220,12 +235,12 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)} (all)")
-    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="(all)")
+    add("--peers", nargs="*", choices=PEERS, help="(all that run on the device)")
     add("--parts", nargs="+", choices=PARTS, help="(all; steps if workloads are named)")
     add("--rounds", type=int, default=5, help="(5)")
     add("--duration", type=int, default=500, metavar="MS", help="of each measurement (500)")
     add("--threads", type=int, default=2, help="also the CPUs that everything is kept on (2)")
-    add("--device", default="cpu", help="Reprise's device (cpu)")
+    add("--device", default="cpu", help="Reprise's device (cpu); the peers share a cuda:N")
     add("--program", default=str(HERE.parent.parent / "build/bin/reprise-bench"))
     add("--json", action="store_true", help="print the results as JSON")
     options = parser.parse_args()
@@ -235,6 +250,10 @@ def parse_options() -> argparse.Namespace:
         parser.error("--rounds, --duration and --threads are at least 1")
     if options.threads > len(os.sched_getaffinity(0)):
         parser.error(f"--threads is above the {len(os.sched_getaffinity(0))} CPUs here")
+    able = GPU_PEERS if is_gpu(options.device) else list(PEERS)
+    options.peers = able if options.peers is None else options.peers
+    if unable := set(options.peers) - set(able):
+        parser.error(f"these peers run only on the CPU: {', '.join(sorted(unable))}")
     options.parts = options.parts or (["steps"] if options.workloads else PARTS)
     return options
 

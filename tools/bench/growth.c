@@ -1,5 +1,4 @@
-#include "bench/growth.h"
-
+#include "bench/study.h"
 #include "common/options.h"
 #include "common/report.h"
 #include "common/timing.h"
@@ -98,10 +97,10 @@ static rp_status measure(rp_device *device, json_t *rows, bool prints) {
     return RP_OK;
 }
 
-rp_status bench_growth(rp_device *device, bool json) {
+rp_status bench_growth(const study_setup *setup) {
     json_t *rows = json_array();
-    rp_status status = measure(device, rows, !json);
-    if (!status && json) {
+    rp_status status = measure(setup->device, rows, !setup->json);
+    if (!status && setup->json) {
         return print_json(json_pack("{s:s, s:o}", "workload", "growth", "graphs", rows));
     }
     json_decref(rows);

@@ -1,6 +1,5 @@
-#include "bench/lengths.h"
-
 #include "bench/measure.h"
+#include "bench/study.h"
 #include "common/progress.h"
 #include "common/random.h"
 #include "common/report.h"
@@ -89,16 +88,16 @@ static rp_status compare(rp_device *device, rp_replay *generic, int64_t every, d
     return RP_OK;
 }
 
-rp_status bench_lengths(rp_device *device, int64_t every, double duration_ms, bool json) {
+rp_status bench_lengths(const study_setup *setup) {
     rp_replay *generic = NULL;
-    RP_TRY(create_replay(device, RP_VARIES, &generic));
+    RP_TRY(create_replay(setup->device, RP_VARIES, &generic));
     comparison result = {0};
-    rp_status status = compare(device, generic, every, duration_ms, &result);
+    rp_status status = compare(setup->device, generic, setup->every, setup->duration_ms, &result);
     progress_clear();
     rp_replay_release(generic);
     RP_TRY(status);
     double ratio = result.generic_ms / result.specialised_ms;
-    if (json) {
+    if (setup->json) {
         return print_json(json_pack("{s:s, s:i, s:I, s:I, s:f, s:f, s:f}", "workload", "lengths",
                                     "lengths", LENGTHS, "plans_built",
                                     (json_int_t)result.plans_built, "lengths_compared",

@@ -1,7 +1,6 @@
-#include "bench/growth.h"
-#include "bench/lengths.h"
 #include "bench/measure.h"
 #include "bench/stream.h"
+#include "bench/study.h"
 #include "bench/workloads.h"
 #include "common/code_options.h"
 #include "common/folder.h"
@@ -22,7 +21,8 @@ enum {
 
 typedef struct settings {
     const char *name;
-    const workload *workload; /* NULL for the other measurements */
+    const workload *workload; /* one of these two is set */
+    study *study;
     const char *device;
     const char *export;
     const char *save;
@@ -99,15 +99,10 @@ static rp_status run(const settings *chosen, bench *work) {
     options.threads = (int)chosen->threads;
     options.cache = chosen->workload ? NULL : "off";
     RP_TRY(rp_device_open(chosen->device, &options, &work->device));
-    if (strcmp(chosen->name, "growth") == 0) {
-        return bench_growth(work->device, chosen->json);
-    }
-    if (strcmp(chosen->name, "recording") == 0) {
-        return bench_recording(work->device, (double)chosen->duration_ms, chosen->json);
-    }
-    if (!chosen->workload) {
-        return bench_lengths(work->device, chosen->every, (double)chosen->duration_ms,
-                             chosen->json);
+    if (chosen->study) {
+        return chosen->study(&(study_setup){work->device, chosen->device, &options,
+                                            (double)chosen->duration_ms, chosen->every,
+                                            chosen->json});
     }
     RP_TRY(workload_capture(chosen->workload, &work->graph));
     RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
@@ -130,10 +125,29 @@ static rp_status run(const settings *chosen, bench *work) {
     return report(chosen, work, first_step_ms, step_ms);
 }
 
+static study *find_study(const char *name) {
+    static const struct {
+        const char *name;
+        study *run;
+    } studies[] = {
+        {"growth", bench_growth},
+        {"lengths", bench_lengths},
+        {"profiling", bench_profiling},
+        {"recording", bench_recording},
+    };
+    for (size_t i = 0; i < COUNT_OF(studies); i++) {
+        if (strcmp(name, studies[i].name) == 0) {
+            return studies[i].run;
+        }
+    }
+    return NULL;
+}
+
 static settings parse(const char *command, int argc, char **argv) {
     settings chosen = {.device = "cpu", .duration_ms = 1000, .every = 7};
     const option options[] = {
-        {"--device", "D", "cpu (the default), reference or ws://HOST:PORT", .text = &chosen.device},
+        {"--device", "D", "cpu (the default), cuda:N, reference or ws://HOST:PORT",
+         .text = &chosen.device},
         {"--threads", "N", "of a local device (REPRISE_THREADS, else all CPUs)",
          .number = &chosen.threads, .least = 1},
         CODE_OPTIONS(chosen.code),
@@ -154,7 +168,8 @@ static settings parse(const char *command, int argc, char **argv) {
         .summary = "Times replays of tiny, mlp, cnn, gpt, lstm, chain, softmax, layernorm, "
                    "matmul1024 or matmul128.\n\"lengths\" runs 300 sequence lengths through one "
                    "attention graph, against specialised code.\n\"growth\" compiles graphs of "
-                   "1,000 to 100,000 ops.\n\"recording\" times the ops of a stream.",
+                   "1,000 to 100,000 ops.\n\"recording\" times the ops of a stream.\n"
+                   "\"profiling\" compares a profile's kernel times with the step.",
         .example = "reprise-bench mlp --threads 2 --json",
         .options = options,
         .operand_name = "WORKLOAD",
@@ -172,8 +187,8 @@ static settings parse(const char *command, int argc, char **argv) {
     if (chosen.workload) {
         return chosen;
     }
-    if (strcmp(chosen.name, "lengths") != 0 && strcmp(chosen.name, "growth") != 0 &&
-        strcmp(chosen.name, "recording") != 0) {
+    chosen.study = find_study(chosen.name);
+    if (!chosen.study) {
         usage_error(command, "there is no workload \"%s\"", chosen.name);
     }
     if (chosen.first_step || chosen.export || chosen.save || chosen.stream) {

@@ -1,4 +1,4 @@
-"""One peer on one workload, in a process of its own: peer.py PEER WORKLOAD FOLDER.
+"""One peer on one workload, in a process of its own: peer.py PEER WORKLOAD FOLDER DEVICE.
 
 It takes a step and reports it. Then it answers each line of its input, "check" or "time MS", with a
 line of JSON.
@@ -58,11 +58,11 @@ def now_ms() -> float:
 
 
 def time_group(peer: Peer, steps: int) -> float:
-    step = peer.step
+    step, wait = peer.step, peer.wait or peer.fetch
     start = now_ms()
     for _ in range(steps - 1):
         step()
-    peer.fetch(step())
+    wait(step())
     return now_ms() - start
 
 
@@ -90,8 +90,8 @@ def reply(**fields: object) -> None:
 
 
 def main() -> None:
-    name, workload, folder = sys.argv[1:]
-    peer = create(name, Case.load(workload, Path(folder)))
+    name, workload, folder, device = sys.argv[1:]
+    peer = create(name, Case.load(workload, Path(folder), device))
     peer.fetch(peer.step())
     reply(version=peer.version, peak_memory_bytes=peak_memory_bytes())
     for line in sys.stdin:

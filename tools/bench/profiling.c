@@ -1,6 +1,5 @@
-#include "bench/profiling.h"
-
 #include "bench/measure.h"
+#include "bench/study.h"
 #include "bench/workloads.h"
 #include "common/options.h"
 #include "common/report.h"
@@ -106,16 +105,15 @@ static rp_status measure(rp_device *const devices[2], double duration_ms, json_t
     return RP_OK;
 }
 
-rp_status bench_profiling(const char *device, const rp_device_options *options, double duration_ms,
-                          bool json) {
-    rp_device_options separate = *options;
+rp_status bench_profiling(const study_setup *setup) {
+    rp_device_options separate = *setup->options;
     separate.separate = true;
     rp_device *devices[2] = {NULL, NULL};
     json_t *rows = json_array();
-    rp_status status = rp_device_open(device, &separate, &devices[0]);
-    status = status ? status : rp_device_open(device, &separate, &devices[1]);
-    status = status ? status : measure(devices, duration_ms, rows, !json);
-    if (!status && json) {
+    rp_status status = rp_device_open(setup->device_name, &separate, &devices[0]);
+    status = status ? status : rp_device_open(setup->device_name, &separate, &devices[1]);
+    status = status ? status : measure(devices, setup->duration_ms, rows, !setup->json);
+    if (!status && setup->json) {
         status = print_json(json_pack("{s:s, s:O}", "workload", "profiling", "workloads", rows));
     }
     json_decref(rows);

@@ -2,6 +2,7 @@
 
 #include "bench/idle.h"
 #include "bench/measure.h"
+#include "bench/study.h"
 #include "common/options.h"
 #include "common/recording.h"
 #include "common/report.h"
@@ -142,7 +143,7 @@ static rp_status report_figures(const figure *figures, size_t count, bool json) 
     return RP_OK;
 }
 
-rp_status bench_recording(rp_device *device, double duration_ms, bool json) {
+rp_status bench_recording(const study_setup *setup) {
     const workload calls = {"elementwise", elementwise_calls, 0, 0};
     figure figures[] = {
         {"ns_per_op", &calls, .kind = RUN, .ops = CALLS},
@@ -158,8 +159,8 @@ rp_status bench_recording(rp_device *device, double duration_ms, bool json) {
     rp_device *idle = NULL;
     rp_status status = open_idle_device(&idle);
     for (figure *f = figures; !status && f < figures + COUNT_OF(figures); f++) {
-        status = measure_figure(f, f->kind == RUN ? device : idle, duration_ms);
+        status = measure_figure(f, f->kind == RUN ? setup->device : idle, setup->duration_ms);
     }
     rp_device_release(idle);
-    return status ? status : report_figures(figures, COUNT_OF(figures), json);
+    return status ? status : report_figures(figures, COUNT_OF(figures), setup->json);
 }

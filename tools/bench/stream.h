@@ -11,8 +11,4 @@
 RP_MUST_USE rp_status measure_stream(const workload *chosen, rp_device *device, rp_replay *captured,
                                      double duration_ms, double *out_step_ms);
 
-/* What an op of a stream costs: with its run on `device`, where the tensors are so small that this
- * is mostly recording, and for each model on a device that does nothing. */
-RP_MUST_USE rp_status bench_recording(rp_device *device, double duration_ms, bool json);
-
 #endif

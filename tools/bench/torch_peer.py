@@ -87,9 +87,12 @@ MODELS: dict[str, Any] = {
 }
 
 
-def tensor(array: Array) -> Tensor:
-    layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
-    return torch.from_numpy(array).clone(memory_format=layout)
+def tensors(case: Case, arrays: list[Array]) -> list[Tensor]:
+    def tensor(array: Array) -> Tensor:
+        layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
+        return torch.from_numpy(array).to(case.device, memory_format=layout, copy=True)
+
+    return [tensor(array) for array in arrays]
 
 
 def fused_optimizer(case: Case, parameters: list[Tensor]) -> Any:
@@ -100,36 +103,64 @@ def fused_optimizer(case: Case, parameters: list[Tensor]) -> Any:
     return kind(parameters, case.learning_rate, fused=True)
 
 
-def compile_checked(function: Callable[..., Tensor]) -> Any:
-    """Without libsleef, Inductor makes scalar code and does not say so."""
+def compile_checked(case: Case, function: Callable[[], Tensor], used: list[Tensor]) -> Any:
+    """`used` are the tensors that the function reads or changes."""
+    if case.on_gpu:
+        # Otherwise a CUDA graph copies them at every step, or is not used at all.
+        for tensor in used:
+            torch._dynamo.mark_static_address(tensor)
+        compiled = torch.compile(function, fullgraph=True, dynamic=False, mode="reduce-overhead")
+
+        def replay() -> Tensor:
+            torch.compiler.cudagraph_mark_step_begin()
+            return compiled()
+
+        return replay
     from torch._inductor import cpu_vec_isa
 
+    # Without libsleef, Inductor makes scalar code and does not say so.
     if not cpu_vec_isa.pick_vec_isa():
         raise RuntimeError("Inductor found no vector ISA; is libsleef.so preloaded, and g++ here?")
     return torch.compile(function, fullgraph=True, dynamic=False)
+
+
+def require_cuda_graphs() -> None:
+    from torch._dynamo.utils import counters
+
+    if counters["inductor"]["cudagraph_skips"]:
+        raise RuntimeError("Inductor did without CUDA graphs; TORCH_LOGS=perf_hints tells why")
 
 
 def make_peer(
     case: Case, parameters: list[Tensor], step: Callable[[], Tensor], forget: Callable[[], object]
 ) -> Peer:
     def reset() -> None:
+        if case.on_gpu:
+            require_cuda_graphs()
         for parameter, start in zip(parameters, case.parameters, strict=True):
             parameter.detach().copy_(torch.from_numpy(start))
         forget()
 
-    return Peer(f"PyTorch {torch.__version__}", step, lambda x: x.detach().numpy(), reset)
+    peer = Peer(f"PyTorch {torch.__version__}", step, lambda x: x.numpy(force=True), reset)
+    if case.on_gpu:
+        # Convolutions would round to TF32, which Reprise does only when asked.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
+        peer.version += f" on {torch.cuda.get_device_name(case.device)}"
+        peer.wait = lambda _: torch.cuda.synchronize(case.device)
+    return peer
 
 
 def create(case: Case, compiled: bool) -> Peer:
     """The usual loop: a forward pass, compiled or not, then backward() and the optimizer."""
     model = library_lstm if case.workload == "lstm" and not compiled else MODELS[case.workload]
-    parameters = [tensor(p).requires_grad_(bool(case.optimizer)) for p in case.parameters]
-    inputs = [tensor(x) for x in case.inputs]
+    parameters = [p.requires_grad_(bool(case.optimizer)) for p in tensors(case, case.parameters)]
+    inputs = tensors(case, case.inputs)
 
     def plain() -> Tensor:
         return model(iter(parameters), *inputs)
 
-    forward = compile_checked(plain) if compiled else plain
+    forward = compile_checked(case, plain, parameters + inputs) if compiled else plain
     if not case.optimizer:
         torch.set_grad_enabled(False)
         return make_peer(case, parameters, forward, lambda: None)
@@ -162,11 +193,12 @@ def update(case: Case, p: Tensor, g: Tensor, m: Tensor, v: Tensor, t: Tensor) ->
 def create_whole(case: Case) -> Peer:
     """Forward, backward and update in one compiled graph."""
     model = MODELS[case.workload]
-    parameters = [tensor(p) for p in case.parameters]
-    inputs = [tensor(x) for x in case.inputs]
+    parameters = tensors(case, case.parameters)
+    inputs = tensors(case, case.inputs)
     means = [torch.zeros_like(p) for p in parameters]
     variances = [torch.zeros_like(p) for p in parameters]
-    count = torch.zeros(())
+    count = torch.zeros((), device=case.device)
+    remembered = [*means, *variances, count]
 
     def step() -> Tensor:
         gradients, loss = torch.func.grad_and_value(lambda p: model(iter(p), *inputs))(parameters)
@@ -176,10 +208,11 @@ def create_whole(case: Case) -> Peer:
         return loss
 
     def forget() -> None:
-        for remembered in (*means, *variances, count):
-            remembered.zero_()
+        for tensor in remembered:
+            tensor.zero_()
 
-    return make_peer(case, parameters, compile_checked(step), forget)
+    compiled = compile_checked(case, step, parameters + inputs + remembered)
+    return make_peer(case, parameters, compiled, forget)
 
 
 def create_onednn(case: Case) -> Peer:
@@ -187,7 +220,7 @@ def create_onednn(case: Case) -> Peer:
 
     conda-forge's own oneDNN, as JAX needs it, has no threads.
     """
-    x, y = (tensor(x) for x in case.inputs)
+    x, y = tensors(case, case.inputs)
     weight = y.T.contiguous()
     linear = torch.ops.mkldnn._linear_pointwise.default
     peer = make_peer(case, [], lambda: linear(x, weight, None, "none", [], ""), lambda: None)

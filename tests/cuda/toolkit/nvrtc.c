@@ -112,8 +112,9 @@ ParameterizedTest(architecture *target, nvrtc, no_kernel_of_a_workload_spills) {
     int kernels = b.count;
     char *log = compile(&b, target->name);
     cr_assert_eq(count_of(log, "Compiling entry function"), kernels);
-    cr_assert_eq(count_of(log, " 0 bytes spill stores, 0 bytes spill loads"),
-                 count_of(log, "spill stores"));
+    int spilling =
+        count_of(log, "spill stores") - count_of(log, " 0 bytes spill stores, 0 bytes spill loads");
+    cr_assert_eq(spilling, 0, "%d kernels spill on %s", spilling, target->name);
     cr_assert_geq(count_of(log, "spill stores"), kernels);
     free(log);
 }

@@ -158,7 +158,8 @@ static settings parse(const char *command, int argc, char **argv) {
     settings chosen = {.device = "cpu", .data = FASHION_FOLDER, .epochs = 5};
     const char *name = "mlp";
     const option options[] = {
-        {"--device", "D", "cpu (the default), reference or ws://HOST:PORT", .text = &chosen.device},
+        {"--device", "D", "cpu (the default), cuda:N, reference or ws://HOST:PORT",
+         .text = &chosen.device},
         {"--model", "mlp|cnn", "the network (mlp)", .text = &name},
         {"--epochs", "N", "passes over the training set (5)", .number = &chosen.epochs},
         {"--stream", NULL, "call the ops in a plain loop instead of capturing a step",

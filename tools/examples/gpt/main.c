@@ -187,7 +187,8 @@ static settings parse(int argc, char **argv) {
     const char *temperature = "0.8";
     int64_t seed = 1;
     const option options[] = {
-        {"--device", "D", "cpu (the default), reference or ws://HOST:PORT", .text = &chosen.device},
+        {"--device", "D", "cpu (the default), cuda:N, reference or ws://HOST:PORT",
+         .text = &chosen.device},
         {"--steps", "N", "in all, a checkpoint's included (1000)", .number = &chosen.steps},
         {"--layers", "N", "transformer blocks (4)", .number = &size->layers, .least = 1},
         {"--heads", "N", "attention heads (4)", .number = &size->heads, .least = 1},
