@@ -157,6 +157,7 @@ static rp_value transpose_product(rp_rewriter *r, rp_value value, const rp_node 
         result != rp_emit_transpose(r, node->operands[0])) {
         return result;
     }
+    r->source = product.source;
     rp_value left = rp_emit_transpose(r, product.operands[1]);
     return RP_APPLY(r, MATMUL, left, rp_emit_transpose(r, product.operands[0]));
 }

@@ -236,8 +236,16 @@ static uint32_t lower_random(lowerer *l, const rp_node *node, const rp_point *po
     return add(l, random);
 }
 
+/* Constants and views are no work, and one that several ops share bears the name of the first. */
+static bool is_work(const rp_node *node) {
+    return node->op == RP_OP_RANDOM || node->op == RP_OP_OVERWRITE ||
+           (node->operand_count > 0 && rp_op_describe(node->op)->op_class != RP_OP_CLASS_VIEW);
+}
+
 static uint32_t lower_node(lowerer *l, const rp_node *node, const rp_point *point, uint32_t mask) {
-    RP_PUSH(l->b.arena, &l->sources, node->source);
+    if (is_work(node)) {
+        RP_PUSH(l->b.arena, &l->sources, node->source);
+    }
     switch (node->op) {
     case RP_OP_CONSTANT:
         return constant(l, node->type.dtype, node->attributes[1]);

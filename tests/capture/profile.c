@@ -161,6 +161,32 @@ CPU_TEST(launches_of_one_kernel_are_one_row_with_all_their_scopes) {
     rp_profile_release(profile);
 }
 
+static bool has_function(const rp_kernel_profile *kernel, const char *function) {
+    for (size_t i = 0; i < kernel->functions.count; i++) {
+        if (strcmp(kernel->functions.items[i], function) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+CPU_TEST(a_kernel_names_the_ops_that_do_its_work_and_no_others) {
+    rp_capture *c = rp_capture_begin();
+    rp_tensor *w = ones(c, "w", RP_SHAPE(6, 5));
+    rp_capture_output(c, "positive", rp_relu(ones(c, "x", RP_SHAPE(4, 5))));
+    rp_tensor *product = rp_matmul(ones(c, "a", RP_SHAPE(5, 3)), ones(c, "b", RP_SHAPE(3, 6)));
+    /* The compiler turns the product round for the sum, and shares the zero with the ReLU. */
+    rp_tensor *sum = rp_add(w, rp_transpose(product, 0, 1));
+    rp_profile *profile = profile_result(device, c, rp_maximum(sum, rp_zeros_like(sum)));
+    cr_assert_eq(profile->kernel_count, 2);
+    const rp_kernel_profile *kernel =
+        &profile->kernels[!strstr(profile->kernels[0].name, "matmul")];
+    cr_assert_eq(kernel->functions.count, 3);
+    cr_assert(has_function(kernel, "matmul") && has_function(kernel, "add") &&
+              has_function(kernel, "maximum"));
+    rp_profile_release(profile);
+}
+
 CPU_TEST(the_largest_values_are_those_alive_at_the_peak) {
     rp_capture *c = rp_capture_begin();
     rp_tensor *x = ones(c, "x", RP_SHAPE(64, 2));

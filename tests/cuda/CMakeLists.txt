@@ -12,6 +12,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS *.c)
 add_executable(test-cuda ${test_sources})
 target_link_libraries(test-cuda PRIVATE test_workloads)
 add_dependencies(test-cuda simulator)
+add_dependencies(test-tools simulator)
 set_target_properties(test-cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # simulated_test(NAME [ENVIRONMENT SETTING...] COMMAND WORD...)
@@ -56,6 +57,8 @@ endif()
 
 simulated_test(cuda-fuzz-graphs
   COMMAND fuzz-graphs --target cuda:0 --count 40 --out ${CMAKE_CURRENT_BINARY_DIR}/failures)
+simulated_test(cuda-engine-reversed ENVIRONMENT REPRISE_SIMULATOR_ORDER=reverse
+  COMMAND test-engine --filter ${compiled_tests})
 simulated_test(cuda-capture ENVIRONMENT REPRISE_SIMULATOR_SOURCES=${sources}
   COMMAND test-capture --filter ${compiled_tests})
 simulated_test(cuda-capture-reversed ENVIRONMENT REPRISE_SIMULATOR_ORDER=reverse
