@@ -163,15 +163,29 @@ rp_status rp_replay_bind(rp_replay *replay, const char *name, rp_tensor *tensor)
     return RP_OK;
 }
 
-rp_status rp_replay_write(rp_replay *replay, const char *name, const rp_array *array) {
-    RP_REQUIRE(replay);
-    RP_REQUIRE(name);
-    RP_REQUIRE(array);
-    rp_replay_slot *slot = rp_replay_find(replay, name);
-    if (!slot || !rp_replay_slot_takes_tensor(slot)) {
-        return rp_replay_no_such_slot(replay, name, "input or state");
+rp_status rp_replay_adapt(const rp_replay *replay, const rp_replay_slot *slot,
+                          const rp_array *array, rp_array *out_converted) {
+    rp_dtype dtype = rp_replay_slot_type(replay, slot)->dtype;
+    if (array->dtype == dtype) {
+        return rp_replay_check_type(replay, slot, dtype, &array->shape);
     }
-    RP_TRY(rp_replay_check_type(replay, slot, array->dtype, &array->shape));
+    rp_status wrong_shape = rp_replay_check_type(replay, slot, dtype, &array->shape);
+    if (wrong_shape) {
+        /* The message is to show the dtype that came. */
+        rp_status_free(wrong_shape);
+        return rp_replay_check_type(replay, slot, array->dtype, &array->shape);
+    }
+    rp_status status = rp_array_convert(array, dtype, out_converted);
+    if (status) {
+        status =
+            rp_status_prefix(status, "expected %s, got %s",
+                             rp_type_phrase(replay->ir, rp_replay_slot_type(replay, slot)).text,
+                             rp_shape_format(array->dtype, &array->shape).text);
+    }
+    return rp_replay_blame(slot, status);
+}
+
+static rp_status write_slot(rp_replay *replay, rp_replay_slot *slot, const rp_array *array) {
     if (slot->tensor && (slot->tensor_is_own || slot->kind == RP_SLOT_STATE)) {
         return rp_replay_blame(slot, rp_tensor_write(slot->tensor, array));
     }
@@ -180,6 +194,21 @@ rp_status rp_replay_write(rp_replay *replay, const char *name, const rp_array *a
     rp_replay_attach(replay, slot, tensor, &(rp_tensor_type){array->dtype, array->shape});
     slot->tensor_is_own = true;
     return RP_OK;
+}
+
+rp_status rp_replay_write(rp_replay *replay, const char *name, const rp_array *array) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(name);
+    RP_REQUIRE(array);
+    rp_replay_slot *slot = rp_replay_find(replay, name);
+    if (!slot || !rp_replay_slot_takes_tensor(slot)) {
+        return rp_replay_no_such_slot(replay, name, "input or state");
+    }
+    rp_array converted = {0};
+    RP_TRY(rp_replay_adapt(replay, slot, array, &converted));
+    rp_status status = write_slot(replay, slot, converted.data ? &converted : array);
+    rp_array_release(&converted);
+    return status;
 }
 
 /* The state of `source` with the name of `slot`, or NULL. */

@@ -83,6 +83,11 @@ void rp_replay_attach(rp_replay *replay, rp_replay_slot *slot, rp_tensor *tensor
 RP_MUST_USE rp_status rp_replay_check_type(const rp_replay *replay, const rp_replay_slot *slot,
                                            rp_dtype dtype, const rp_shape *shape);
 
+/* Whether an input or a state could take this data. If only in another dtype, `out_converted` gets
+ * that form of it, for the caller to release; else it is left as it is. */
+RP_MUST_USE rp_status rp_replay_adapt(const rp_replay *replay, const rp_replay_slot *slot,
+                                      const rp_array *array, rp_array *out_converted);
+
 /* The value with which a scalar, a dim or a start stands for the element `bits` of `dtype`. */
 RP_MUST_USE rp_status rp_replay_convert(const rp_replay *replay, const rp_replay_slot *slot,
                                         rp_dtype dtype, uint64_t bits, uint64_t *out_value);

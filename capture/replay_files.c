@@ -148,8 +148,11 @@ rp_status rp_replay_save(rp_replay *replay, const char *path) {
 static rp_status load_slot(rp_replay *replay, rp_replay_slot *slot, const rp_array *array,
                            bool apply) {
     if (rp_replay_slot_takes_tensor(slot)) {
-        return apply ? rp_replay_write(replay, slot->declared->name, array)
-                     : rp_replay_check_type(replay, slot, array->dtype, &array->shape);
+        rp_array converted = {0};
+        rp_status status = apply ? rp_replay_write(replay, slot->declared->name, array)
+                                 : rp_replay_adapt(replay, slot, array, &converted);
+        rp_array_release(&converted);
+        return status;
     }
     if (array->shape.rank != 0) {
         return rp_replay_blame(slot, rp_fail(RP_INVALID_ARGUMENT, "expected one number, but got %s",

@@ -74,6 +74,11 @@ RP_API int64_t rp_array_count(const rp_array *array);
 /* Allocates an array of zeros. */
 RP_API RP_MUST_USE rp_status rp_array_create(rp_dtype dtype, rp_shape shape, rp_array *out_array);
 
+/* Allocates a copy of `array` in `dtype`: f64 rounded to f32, or integers as other integers. Fails
+ * for any other pair of dtypes, and at an element that is out of range. */
+RP_API RP_MUST_USE rp_status rp_array_convert(const rp_array *array, rp_dtype dtype,
+                                              rp_array *out_array);
+
 /* Frees the data of an array that the library gave out, and clears it. */
 RP_API void rp_array_release(rp_array *array);
 

@@ -17,7 +17,8 @@ RP_API void rp_replay_release(rp_replay *replay);
 RP_API RP_MUST_USE rp_status rp_replay_bind(rp_replay *replay, const char *name, rp_tensor *tensor);
 
 /* Uploads a copy of `array` for an input or state. State that is bound is overwritten, for all who
- * share it; a tensor that the caller bound to an input is unbound and left as it is. */
+ * share it; a tensor that the caller bound to an input is unbound and left as it is. Data of
+ * another dtype than the slot's goes through rp_array_convert, here and when a file is loaded. */
 RP_API RP_MUST_USE rp_status rp_replay_write(rp_replay *replay, const char *name,
                                              const rp_array *array);
 

@@ -70,6 +70,22 @@ DEVICE_TEST(device_bindings, a_wrong_name_or_type_is_refused_and_changes_nothing
     rp_replay_release(replay);
 }
 
+DEVICE_TEST(device_bindings, written_data_is_converted_if_it_fits) {
+    rp_replay *replay = bound_mixing_replay(device);
+    const rp_code code = RP_INVALID_ARGUMENT;
+    WRITE(replay, "x", RP_F64, RP_SHAPE(2), 0.5, 1.5);
+    WRITE(replay, "w", RP_F64, RP_SHAPE(), 2);
+    CHECK_FAILS(write_numbers(replay, "x", RP_F64, RP_SHAPE(2), NUMBERS(1, 1e300)), code,
+                "input \"x\": expected f32[n], got f64[2]: element [1] is 1e+300");
+    CHECK_FAILS(write_numbers(replay, "x", RP_I32, RP_SHAPE(2), NUMBERS(1)), code,
+                "input \"x\": expected f32[n], got i32[2]: i32 is not converted to f32");
+    CHECK_FAILS(write_numbers(replay, "w", RP_F64, RP_SHAPE(1), NUMBERS(1)), code,
+                "state \"w\": expected f32[], got f64[1]");
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_READS(replay, "z", 21, 23);
+    rp_replay_release(replay);
+}
+
 DEVICE_TEST(device_bindings, a_conflict_over_a_dim_names_both_sides) {
     rp_replay *replay = bound_mixing_replay(device);
     CHECK_OK(rp_replay_run(replay));

@@ -141,8 +141,8 @@ DEVICE_TEST(device_files, a_checkpoint_that_does_not_fit_changes_nothing) {
     CHECK_FAILS(rp_replay_load_state(replay, scratch_path("absent")), RP_NOT_FOUND, "absent");
     CHECK_FAILS(rp_replay_load_state(replay, file_with("a", NULL, RP_F32, one, NULL)), RP_NOT_FOUND,
                 "given.safetensors", "state \"b\"");
-    CHECK_FAILS(rp_replay_load_state(replay, file_with("a", "b", RP_F64, one, NULL)),
-                RP_INVALID_ARGUMENT, "given.safetensors", "state \"b\"", "f64[]");
+    CHECK_FAILS(rp_replay_load_state(replay, file_with("a", "b", RP_I32, one, NULL)),
+                RP_INVALID_ARGUMENT, "given.safetensors", "state \"b\"", "i32[]");
     const char *const bad_seeds[] = {"", "-1", "1x", "18446744073709551616"};
     for (size_t index = 0; index < sizeof bad_seeds / sizeof *bad_seeds; index++) {
         CHECK_FAILS(
@@ -150,9 +150,23 @@ DEVICE_TEST(device_files, a_checkpoint_that_does_not_fit_changes_nothing) {
             RP_CORRUPT, "reprise.seed");
     }
     CHECK_READS(replay, "a", 1);
-    CHECK_OK(rp_replay_load_state(replay, file_with("a", "b", RP_F32, one, NULL)));
+    CHECK_OK(rp_replay_load_state(replay, file_with("a", "b", RP_F64, one, NULL)));
     CHECK_READS(replay, "a", 9);
     CHECK_READS(replay, "b", 7);
+    rp_replay_release(replay);
+}
+
+DEVICE_TEST(device_files, a_value_out_of_range_is_found_before_anything_is_loaded) {
+    const char *path = scratch_path("wide.safetensors");
+    rp_archive *archive = NULL;
+    CHECK_OK(rp_archive_create(&archive));
+    CHECK_OK(rp_archive_add(archive, "a", &(rp_array){.dtype = RP_F64, .data = (double[]){9}}));
+    CHECK_OK(rp_archive_add(archive, "b", &(rp_array){.dtype = RP_F64, .data = (double[]){1e99}}));
+    CHECK_OK(rp_archive_save(archive, path));
+    rp_archive_release(archive);
+    rp_replay *replay = slicing_replay(device);
+    CHECK_FAILS(rp_replay_load_state(replay, path), RP_INVALID_ARGUMENT, "state \"b\"", "1e+99");
+    CHECK_READS(replay, "a", 1);
     rp_replay_release(replay);
 }
 

@@ -71,6 +71,18 @@ Test(run, a_fixed_extent_leaves_rows_out_and_says_so) {
               "i=one.npy");
 }
 
+Test(run, integers_of_another_width_are_converted_if_all_of_them_fit) {
+    SAVE_NPY("bytes.npy", RP_U8, RP_SHAPE(5), 0, 0, 1, 2, 3);
+    RUN(TALLY, "--json", "--feed", "i=bytes.npy");
+    check_result(3, 1, 1112);
+    RUN(TALLY, "--json", "--input", "i=bytes.npy");
+    check_result(1, 5, 1112);
+    SAVE_NPY("huge.npy", RP_U64, RP_SHAPE(5), 0, 0, 1, 2, 0x1p63);
+    RUN_FAILS(1, "huge.npy to input \"i\" (i64[batch]): element [4] is 9223372036854775808", TALLY,
+              "--feed", "i=huge.npy");
+    cr_assert_str_empty(last_output());
+}
+
 Test(run, an_input_replaces_the_example_and_its_dims) {
     RUN(TALLY, "--json", "--input", "i=five.npy", "--steps", "2");
     check_result(2, 5, 2224);

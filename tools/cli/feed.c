@@ -46,6 +46,20 @@ static rp_status count_batches(feed *source) {
     return RP_OK;
 }
 
+/* All rows at once, so that a value that does not fit stops the run before its first step. */
+static rp_status convert_rows(const rp_slot_info *input, feed *source) {
+    if (source->rows.dtype == input->dtype) {
+        return RP_OK;
+    }
+    rp_array converted = {0};
+    RP_TRY(rp_status_prefix(rp_array_convert(&source->rows, input->dtype, &converted),
+                            "cannot feed %s to input \"%s\" (%s)", source->path, input->name,
+                            input->type));
+    rp_array_release(&source->rows);
+    source->rows = converted;
+    return RP_OK;
+}
+
 rp_status feed_open(const rp_graph *graph, const char *text, const text_list *sets,
                     const rp_archive *example, feed *out_feed) {
     assignment given = assignment_of(text);
@@ -61,6 +75,7 @@ rp_status feed_open(const rp_graph *graph, const char *text, const text_list *se
                        given.value, input.name, input.type,
                        input.shape.rank == 0 ? "the input" : "the file");
     }
+    RP_TRY(convert_rows(&input, out_feed));
     RP_TRY(choose_batch_rows(graph, &input, sets, example, out_feed));
     return count_batches(out_feed);
 }
