@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(reprise VERSION 0.1.0 LANGUAGES C)
+project(reprise VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Record tensor graphs, compile them, and replay them here or on a server")
 
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_TESTS "Build the tests" ON)
@@ -29,13 +30,7 @@ if(REPRISE_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-pkg_check_modules(WEBSOCKETS REQUIRED IMPORTED_TARGET libwebsockets)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+include(tools/cmake/dependencies.cmake)
 
 # The driver, NVRTC and cuBLAS are loaded at run time, so building takes only their headers.
 set(with_cuda OFF)
@@ -69,17 +64,6 @@ if(with_cuda)
     RP_CUDA_MAJOR="${cuda_major}" RP_CUDA_LIBRARIES="${cuda_libraries}")
 endif()
 
-if(REPRISE_LLVM)
-  find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
-  foreach(question version includedir libdir libs)
-    execute_process(COMMAND ${LLVM_CONFIG} --link-shared --${question} OUTPUT_VARIABLE llvm_${question}
-                    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  endforeach()
-  if(llvm_version VERSION_LESS 19)
-    message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${llvm_version}; set LLVM_CONFIG to that of LLVM 19")
-  endif()
-endif()
-
 # Cached plans and kernels are keyed by everything that they are made from.
 file(GLOB_RECURSE compiler_files CONFIGURE_DEPENDS base/*.[ch] graph/*.[ch] compiler/*.[ch]
      compiler/*.cuh)
@@ -105,7 +89,7 @@ target_compile_definitions(reprise_objects PRIVATE RP_VERSION="${PROJECT_VERSION
 target_compile_options(reprise_objects PRIVATE -fno-semantic-interposition)
 
 add_library(reprise SHARED $<TARGET_OBJECTS:reprise_objects>)
-target_include_directories(reprise PUBLIC include)
+target_include_directories(reprise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(reprise PRIVATE reprise_dependencies)
 target_link_options(reprise PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(reprise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
@@ -119,14 +103,26 @@ if(REPRISE_LLVM)
   file(GLOB llvm_sources CONFIGURE_DEPENDS compiler/llvm/*.c)
   add_library(llvm MODULE ${llvm_sources})
   target_include_directories(llvm SYSTEM PRIVATE ${llvm_includedir})
-  target_link_directories(llvm PRIVATE ${llvm_libdir})
-  target_link_libraries(llvm PRIVATE reprise_internal ${llvm_libs})
+  # By its real path, which on Debian is in a system folder, and so adds none to search at run time.
+  file(REAL_PATH ${llvm_libfiles} llvm_library)
+  target_link_libraries(llvm PRIVATE reprise_internal ${llvm_library})
   target_link_options(llvm PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
   set_target_properties(llvm PROPERTIES PREFIX ""
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/reprise)
 endif()
 
+# Every module that the library may load.
+set(modules "")
+get_directory_property(top_targets BUILDSYSTEM_TARGETS)
+foreach(target IN LISTS top_targets)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL MODULE_LIBRARY)
+    list(APPEND modules ${target})
+  endif()
+endforeach()
+
 add_subdirectory(tools)
+include(tools/package/install.cmake)
 
 if(REPRISE_TESTS AND NOT REPRISE_LLVM)
   message(STATUS "The tests compile kernels, so a build without LLVM has none")

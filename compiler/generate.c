@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MOST_THREADS = 32
@@ -31,13 +32,38 @@ __attribute__((constructor)) static void locate_module(void) {
     }
 }
 
+#define CANNOT_LOAD "cannot load the code generator: "
+
+/* Explains the dynamic linker's `error`, with what would cure it. */
+static rp_status cannot_load(const char *error) {
+    if (!module_path[0]) {
+        return rp_fail(RP_UNSUPPORTED, CANNOT_LOAD "the library's own file cannot be found");
+    }
+    if (access(module_path, F_OK) != 0) {
+        return rp_fail(
+            RP_UNSUPPORTED,
+            CANNOT_LOAD
+            "this copy of Reprise is without LLVM (there is no %s). Use a "
+            "server or a bundle, or build it again after sudo apt-get install llvm-19-dev",
+            module_path);
+    }
+    /* It starts with the file at fault, such as libLLVM.so.19.1 or libLLVM-19.so. */
+    char major[4];
+    if (sscanf(error, "libLLVM%*[-.so]%3[0-9]", major) == 1) {
+        return rp_fail(RP_UNSUPPORTED,
+                       CANNOT_LOAD "%s. Use a server or a bundle, or install LLVM %s: on Debian, "
+                                   "sudo apt-get install libllvm%s",
+                       error, major, major);
+    }
+    return rp_fail(RP_UNSUPPORTED, CANNOT_LOAD "%s", error);
+}
+
 /* It is never unloaded: LLVM does not survive that. */
 static rp_status load_generator(const rp_generator **out_generator) {
     void *module = module_path[0] ? dlopen(module_path, RTLD_NOW | RTLD_LOCAL) : NULL;
     const rp_generator *generator = module ? dlsym(module, RP_GENERATOR_SYMBOL) : NULL;
     if (!generator) {
-        return rp_fail(RP_UNSUPPORTED, "cannot load the code generator: %s",
-                       module_path[0] ? dlerror() : "the library's own file cannot be found");
+        return cannot_load(dlerror());
     }
     if (strcmp(generator->compiler_hash, rp_compiler_hash) != 0) {
         return rp_fail(RP_UNSUPPORTED, "%s belongs to another build of Reprise", module_path);

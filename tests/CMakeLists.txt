@@ -1,5 +1,3 @@
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
-
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC reprise_internal PkgConfig::CRITERION)

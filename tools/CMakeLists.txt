@@ -1,6 +1,4 @@
 # The programs see what any user sees: the public headers and libreprise.so.
-find_package(ZLIB REQUIRED)
-
 file(GLOB common_sources CONFIGURE_DEPENDS common/*.c)
 add_library(tools_common STATIC ${common_sources})
 target_include_directories(tools_common PUBLIC .)
@@ -11,9 +9,14 @@ add_executable(reprise-cli ${cli_sources})
 set_target_properties(reprise-cli PROPERTIES OUTPUT_NAME reprise)
 target_link_libraries(reprise-cli PRIVATE tools_common)
 
+# pip installs only that one.
+if(SKBUILD)
+  return()
+endif()
+
 file(GLOB fashion_sources CONFIGURE_DEPENDS examples/fashion/*.c)
 add_executable(train-fashion ${fashion_sources})
-target_link_libraries(train-fashion PRIVATE tools_common ZLIB::ZLIB)
+target_link_libraries(train-fashion PRIVATE tools_common PkgConfig::ZLIB)
 
 file(GLOB gpt_sources CONFIGURE_DEPENDS examples/gpt/*.c)
 add_executable(train-gpt ${gpt_sources})
@@ -29,11 +32,5 @@ target_link_libraries(reprise-bench PRIVATE tools_common)
 
 # Everything but the tests: these programs, and the modules that the library loads.
 add_custom_target(programs)
-add_dependencies(programs reprise-cli train-fashion train-gpt loader-plugin reprise-bench)
-get_directory_property(top_targets DIRECTORY ${PROJECT_SOURCE_DIR} BUILDSYSTEM_TARGETS)
-foreach(target IN LISTS top_targets)
-  get_target_property(type ${target} TYPE)
-  if(type STREQUAL MODULE_LIBRARY)
-    add_dependencies(programs ${target})
-  endif()
-endforeach()
+add_dependencies(programs reprise-cli train-fashion train-gpt loader-plugin reprise-bench
+                 ${modules})

@@ -198,6 +198,7 @@ Test(bundles, they_run_where_there_is_no_code_generator) {
               "--feed=i=i.npy", "--set=batch=3");
     CHECK_CONTAINS(last_errors(), "--set batch=3 -o a.rpb");
     RUN_FAILS(1, "cannot load the code generator", "reprise", "compile", "tally.rpg", "-o=b.rpb");
+    CHECK_CONTAINS(last_errors(), "without LLVM");
     RUN("reprise", "cache", "import", "a.rpb");
     RUN_TALLY("tally.rpg");
 }

@@ -1,0 +1,2 @@
+# find_package(Reprise) gives the target Reprise::reprise.
+include("${CMAKE_CURRENT_LIST_DIR}/RepriseTargets.cmake")
