@@ -1,7 +1,9 @@
 #include "reprise/read.h"
 
+#include "base/arithmetic.h"
+#include "base/clock.h"
 #include "base/status.h"
-#include "capture/device.h"
+#include "capture/replay.h"
 #include "engine/region.h"
 
 #include <assert.h>
@@ -31,26 +33,19 @@ static rp_status find_ids(rp_tensor *const *tensors, size_t count, rp_reading *r
     return RP_OK;
 }
 
-static rp_status start(rp_tensor *const *tensors, size_t count, rp_reading *reading) {
-    RP_TRY(find_ids(tensors, count, reading));
-    assert(reading->device);
-    RP_TRY(rp_device_submit(reading->device));
-    rp_client *client = reading->device->client;
-    return client->api->start_read(client, reading->ids, count, &reading->pending);
+static rp_reading *allocate(size_t count) {
+    return calloc(1, sizeof(rp_reading) + count * sizeof(rp_tensor_id));
 }
 
-rp_status rp_reading_start(rp_tensor *const *tensors, size_t count, rp_reading **out_reading) {
-    RP_REQUIRE(tensors);
-    RP_REQUIRE(out_reading);
-    if (count == 0) {
-        return rp_fail(RP_INVALID_ARGUMENT, "a read needs at least one tensor");
+/* Frees the reading if `status`, of finding its ids, is bad, or if it cannot start. */
+static rp_status start(rp_reading *reading, size_t count, rp_status status,
+                       rp_reading **out_reading) {
+    assert(status || reading->device);
+    status = status ? status : rp_device_submit(reading->device);
+    if (!status) {
+        rp_client *client = reading->device->client;
+        status = client->api->start_read(client, reading->ids, count, &reading->pending);
     }
-    RP_TRY(rp_read_count_check(count));
-    rp_reading *reading = calloc(1, sizeof *reading + count * sizeof *reading->ids);
-    if (!reading) {
-        return rp_out_of_memory();
-    }
-    rp_status status = start(tensors, count, reading);
     if (status) {
         free(reading);
         return status;
@@ -60,12 +55,51 @@ rp_status rp_reading_start(rp_tensor *const *tensors, size_t count, rp_reading *
     return RP_OK;
 }
 
+rp_status rp_reading_start(rp_tensor *const *tensors, size_t count, rp_reading **out_reading) {
+    RP_REQUIRE(tensors);
+    RP_REQUIRE(out_reading);
+    if (count == 0) {
+        return rp_fail(RP_INVALID_ARGUMENT, "a read needs at least one tensor");
+    }
+    RP_TRY(rp_read_count_check(count));
+    rp_reading *reading = allocate(count);
+    return reading ? start(reading, count, find_ids(tensors, count, reading), out_reading)
+                   : rp_out_of_memory();
+}
+
+rp_status rp_replay_read_outputs(rp_replay *replay, rp_reading **out_reading) {
+    uint32_t count = rp_replay_slot_count(replay, RP_SLOT_OUTPUT);
+    rp_reading *reading = allocate(count);
+    if (!reading) {
+        return rp_out_of_memory();
+    }
+    reading->device = replay->device;
+    for (uint32_t index = 0; index < count; index++) {
+        reading->ids[index] = replay->slots[RP_SLOT_OUTPUT][index].value;
+    }
+    return start(reading, count, rp_read_count_check(count), out_reading);
+}
+
 bool rp_reading_poll(rp_reading *reading) {
     if (!reading) {
         return true;
     }
     rp_client *client = reading->device->client;
     return client->api->poll_read(client, reading->pending);
+}
+
+/* A nap is a small part of the time that has passed, and so delays the outcome by no more. */
+bool rp_reading_wait(rp_reading *reading, int timeout_ms) {
+    int64_t begin_ns = 0;
+    while (!rp_reading_poll(reading)) {
+        begin_ns = begin_ns ? begin_ns : rp_now_ns();
+        int64_t waited_ns = rp_now_ns() - begin_ns;
+        if (waited_ns / 1000000 >= timeout_ms) {
+            return false;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = rp_min_i64(waited_ns / 32, 1000000)}, NULL);
+    }
+    return true;
 }
 
 rp_status rp_reading_finish(rp_reading *reading, rp_array *out_arrays) {

@@ -105,6 +105,11 @@ RP_MUST_USE rp_status rp_replay_require_tensor(rp_replay *replay, rp_replay_slot
 /* Makes the replay ready to run: every slot has a value, and the values agree. */
 RP_MUST_USE rp_status rp_replay_check(rp_replay *replay);
 
+/* read.c */
+
+/* Starts to read every output of the latest run. There is at least one. */
+RP_MUST_USE rp_status rp_replay_read_outputs(rp_replay *replay, rp_reading **out_reading);
+
 /* replay_run.c */
 
 /* The tensor of an input, a state, or an output of the latest run. */

@@ -65,6 +65,27 @@ rp_status rp_replay_run(rp_replay *replay) {
     return rp_replay_repeat(replay, 1);
 }
 
+rp_status rp_replay_submit(rp_replay *replay, const rp_array *inputs, const double *scalars,
+                           rp_reading **out_reading) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(out_reading);
+    *out_reading = NULL;
+    for (uint32_t i = 0; inputs && i < rp_replay_slot_count(replay, RP_SLOT_INPUT); i++) {
+        const char *name = replay->slots[RP_SLOT_INPUT][i].declared->name;
+        RP_TRY(rp_replay_write(replay, name, &inputs[i]));
+    }
+    for (uint32_t i = 0; scalars && i < rp_replay_slot_count(replay, RP_SLOT_SCALAR); i++) {
+        rp_replay_slot *slot = &replay->slots[RP_SLOT_SCALAR][i];
+        uint64_t bits = rp_bits_from_double(RP_F64, scalars[i]);
+        RP_TRY(rp_replay_convert(replay, slot, RP_F64, bits, &bits));
+        rp_replay_set_slot(replay, slot, bits);
+    }
+    RP_TRY(rp_replay_run(replay));
+    return rp_replay_slot_count(replay, RP_SLOT_OUTPUT) > 0
+               ? rp_replay_read_outputs(replay, out_reading)
+               : rp_device_flush(replay->device);
+}
+
 /* Makes sure that the slot's value is the id of a tensor. */
 static rp_status require_content(rp_replay *replay, rp_replay_slot *slot) {
     if (slot->kind != RP_SLOT_OUTPUT) {

@@ -23,6 +23,11 @@ RP_API rp_tensor *rp_custom_gradient(rp_tensor *result, rp_tensor *const *inputs
                                      rp_backward_function function, const void *saved,
                                      size_t saved_size);
 
+/* Fills `out_gradients` with the gradient of each of `xs`, given that of `result`, which has the
+ * dtype and shape of `result`. Returns `result`. */
+RP_API rp_tensor *rp_backpropagate(rp_tensor *result, rp_tensor *gradient, rp_tensor *const *xs,
+                                   size_t count, rp_tensor **out_gradients);
+
 /* Each takes the gradient of a function's output and gives that of its input `x`. They compute in
  * the dtype that they are given, and have gradients themselves. */
 RP_API rp_tensor *rp_relu_backward(rp_tensor *gradient, rp_tensor *output);

@@ -229,6 +229,7 @@
 
 /* backward.h */
 #define rp_custom_gradient(...) RP_LOCATED(custom_gradient, __VA_ARGS__)
+#define rp_backpropagate(...) RP_LOCATED(backpropagate, __VA_ARGS__)
 #define rp_relu_backward(...) RP_LOCATED(relu_backward, __VA_ARGS__)
 #define rp_gelu_backward(...) RP_LOCATED(gelu_backward, __VA_ARGS__)
 #define rp_gelu_tanh_backward(...) RP_LOCATED(gelu_tanh_backward, __VA_ARGS__)

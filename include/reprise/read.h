@@ -14,6 +14,8 @@ RP_API RP_MUST_USE rp_status rp_reading_start(rp_tensor *const *tensors, size_t 
 
 /* Whether the outcome, good or bad, is there. Does not wait for it. */
 RP_API bool rp_reading_poll(rp_reading *reading);
+/* The same after waiting for it for at most that long, so that a caller can look up in between. */
+RP_API bool rp_reading_wait(rp_reading *reading, int timeout_ms);
 
 /* Waits, and frees the reading; every reading must be finished. Gives an array for each tensor, for
  * the caller to release, or else none and an error that tells of each root failure once.

@@ -3,7 +3,7 @@
 #ifndef REPRISE_REPLAY_H
 #define REPRISE_REPLAY_H
 
-#include "reprise/device.h"
+#include "reprise/read.h"
 
 typedef struct rp_replay rp_replay;
 
@@ -36,6 +36,12 @@ RP_API RP_MUST_USE rp_status rp_replay_set_integer(rp_replay *replay, const char
  * run, such as a bad index, changes no state; it comes back from a read or a sync. */
 RP_API RP_MUST_USE rp_status rp_replay_run(rp_replay *replay);
 RP_API RP_MUST_USE rp_status rp_replay_repeat(rp_replay *replay, uint64_t count);
+
+/* A whole step in one call: writes every input and sets every scalar, in the order of the graph's
+ * slots, runs, and starts to read every output. A list that is NULL leaves its slots as they are.
+ * `out_reading` is NULL for a graph without outputs. */
+RP_API RP_MUST_USE rp_status rp_replay_submit(rp_replay *replay, const rp_array *inputs,
+                                              const double *scalars, rp_reading **out_reading);
 
 /* These three take the name of an output of the latest run, or else of a state or an input. */
 /* A tensor with its present content, which no later run changes. The caller releases it. */

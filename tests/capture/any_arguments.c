@@ -132,7 +132,7 @@ static rp_tensor *tensor_of(rp_dtype type) {
     X(binary_cross_entropy, T, T, REDUCTION) X(cross_entropy_backward, T, T, INDICES)              \
     X(max_pool_backward, T, INDICES, shape()) X(layer_norm_backward, T, T, T, axes())              \
     X(sgd_apply, PAIR, PAIR, below(3), T, NULL) X(adamw, T, PAIR, below(3), T, NULL)               \
-    X(clip_grad_norm, PAIR, below(3), number())
+    X(clip_grad_norm, PAIR, below(3), number()) X(backpropagate, T, T, PAIR, below(3), ROOM)
 /* clang-format on */
 
 #define DEFINE_CALL(name, ...)                                                                     \

@@ -47,6 +47,30 @@ DEVICE_TEST(device_reads, each_reading_gives_the_content_at_its_start_in_any_ord
     }
 }
 
+DEVICE_TEST(device_reads, a_submitted_step_binds_runs_and_reads_every_output) {
+    rp_capture *capture = rp_capture_begin();
+    rp_dim n = rp_capture_dim(capture, "n");
+    rp_tensor *x = rp_capture_input(capture, "x", RP_F32, RP_SHAPE(n));
+    rp_capture_output(capture, "scaled", rp_mul(x, rp_capture_scalar(capture, "by", RP_F32)));
+    rp_capture_output(capture, "count", rp_capture_scalar(capture, "count", RP_I64));
+    rp_replay *replay = replay_captured(device, capture);
+    const rp_array input = {RP_F32, RP_SHAPE(2), (float[]){1, 2}};
+    rp_reading *readings[3];
+    CHECK_FAILS(rp_replay_submit(replay, &input, (double[]){1, 0.5}, &readings[0]),
+                RP_INVALID_ARGUMENT, "scalar \"count\"");
+    CHECK_OK(rp_replay_submit(replay, &input, (double[]){10, 7}, &readings[1]));
+    CHECK_OK(rp_replay_submit(replay, NULL, (double[]){100, 8}, &readings[2]));
+    rp_replay_release(replay);
+    cr_assert(!readings[0] && rp_reading_wait(readings[2], 200000));
+    rp_array arrays[2];
+    CHECK_OK(rp_reading_finish(readings[1], arrays));
+    CHECK_ARRAY(&arrays[0], 10, 20);
+    CHECK_ARRAY(&arrays[1], 7);
+    CHECK_OK(rp_reading_finish(readings[2], arrays));
+    CHECK_ARRAY(&arrays[0], 100, 200);
+    CHECK_ARRAY(&arrays[1], 8);
+}
+
 DEVICE_TEST(device_reads, a_scopes_temporaries_can_be_read_together) {
     rp_tensor *x = TENSOR(device, RP_F32, RP_SHAPE(2), 1, 2);
     rp_capture *scope = rp_scope_begin(device);

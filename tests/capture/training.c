@@ -67,6 +67,32 @@ DEVICE_TEST(training, groups_share_one_step_count) {
     rp_replay_release(replay);
 }
 
+DEVICE_TEST(training, a_backward_pass_may_start_from_a_given_gradient) {
+    problem task = cubes();
+    rp_tensor *given = rp_capture_input(task.capture, "given", RP_F32, RP_SHAPE(3));
+    rp_tensor *xs[] = {task.w, task.rate};
+    rp_backpropagate(rp_mul(rp_square(task.w), task.rate), given, xs, 2, xs);
+    rp_capture_output(task.capture, "of_w", xs[0]);
+    rp_capture_output(task.capture, "of_rate", xs[1]);
+    rp_replay *replay = replay_of(device, finished(task.capture));
+    WRITE(replay, "w", RP_F32, RP_SHAPE(3), 1, -2, 3);
+    WRITE(replay, "given", RP_F32, RP_SHAPE(3), 10, 100, 1000);
+    CHECK_OK(rp_replay_set(replay, "rate", 0.5));
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_READS(replay, "of_w", 10, -200, 3000);
+    CHECK_READS(replay, "of_rate", 9410);
+    rp_replay_release(replay);
+}
+
+Test(training, a_given_gradient_must_have_the_type_of_its_tensor) {
+    problem task = cubes();
+    rp_tensor *gradient = NULL;
+    rp_backpropagate(task.w, task.rate, &task.w, 1, &gradient);
+    cr_assert_eq(rp_tensor_dtype(gradient), 0);
+    rp_graph *graph = NULL;
+    CHECK_FAILS(rp_capture_end(task.capture, &graph), RP_INVALID_ARGUMENT, "the gradient");
+}
+
 DEVICE_TEST(training, clipping_scales_all_gradients_by_their_joint_norm) {
     rp_capture *capture = rp_capture_begin();
     rp_tensor *weights[2] = {rp_capture_state_filled(capture, "a", RP_F32, RP_SHAPE(2), 0)};
