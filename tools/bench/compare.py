@@ -165,8 +165,12 @@ def describe_bundle(result: Results) -> str:
 
 
 def describe_profiling(row: Results) -> str:
-    kernels, off, on = (row[f"{key}_ms"] / row["step_ms"] for key in ("kernel", "off_step", "on_step"))
-    return f"{row['workload']:<6}sum of kernels {kernels:.2f}x, profiling off {off:.2f}x, on {on:.2f}x"
+    kernels, off, on = (
+        row[f"{key}_ms"] / row["step_ms"] for key in ("kernel", "off_step", "on_step")
+    )
+    return (
+        f"{row['workload']:<6}sum of kernels {kernels:.2f}x, profiling off {off:.2f}x, on {on:.2f}x"
+    )
 
 
 def cpu_name() -> str:
