@@ -1,4 +1,4 @@
-# Stand-ins for the driver, NVRTC and cuBLAS, under the names of the real ones. See control.h.
+# Stand-ins for the driver, NVRTC, cuBLAS and NCCL, under the names of the real ones. See control.h.
 
 set(folder ${PROJECT_BINARY_DIR}/tests/simulator)
 file(STRINGS ${CUDA_INCLUDE_DIR}/cuda.h version REGEX "^#define CUDA_VERSION ")
@@ -47,12 +47,25 @@ simulated_library(cublas ${major} cublas.c gemm.c)
 target_link_libraries(simulated_cublas PRIVATE simulated_cuda)
 target_link_options(simulated_cublas PRIVATE LINKER:-z,nodelete)
 
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_INCLUDE_DIR} ENV NCCL_HOME PATH_SUFFIXES include)
+if(NCCL_INCLUDE_DIR)
+  simulated_library(nccl 2 nccl/calls.c nccl/communicator.c nccl/launch.c nccl/transfer.c)
+  target_include_directories(simulated_nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+  target_link_libraries(simulated_nccl PRIVATE simulated_cuda)
+  target_link_options(simulated_nccl PRIVATE LINKER:-z,nodelete)
+endif()
+
 file(GLOB test_sources CONFIGURE_DEPENDS tests/*.c)
 add_executable(test-simulator ${test_sources})
 target_include_directories(test-simulator PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(test-simulator SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(test-simulator PRIVATE simulated_cuda simulated_nvrtc simulated_cublas
                       PkgConfig::CRITERION Threads::Threads m)
+if(NCCL_INCLUDE_DIR)
+  target_sources(test-simulator PRIVATE tests/nccl/communicators.c tests/nccl/operations.c
+                 tests/nccl/ranks.c)
+  target_link_libraries(test-simulator PRIVATE simulated_nccl)
+endif()
 # An RPATH, unlike a RUNPATH, wins over real libraries in LD_LIBRARY_PATH.
 target_link_options(test-simulator PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(test-simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -57,6 +57,9 @@ void sim_expect(const void *handle, const sim_kind *kind) {
     if (object->destroyed) {
         sim_violation("using %s that was destroyed", kind->name);
     }
+    if (object->off_limits) {
+        sim_violation("using %s %s", kind->name, object->off_limits);
+    }
 }
 
 void sim_expect_own(const void *handle, const sim_kind *kind) {

@@ -33,6 +33,17 @@ typedef enum sim_compute {
     SIM_COMPUTE_COUNT,
 } sim_compute;
 
+typedef enum sim_nccl_kind {
+    SIM_NCCL_ALL_REDUCE,
+    SIM_NCCL_REDUCE,
+    SIM_NCCL_REDUCE_SCATTER,
+    SIM_NCCL_ALL_GATHER,
+    SIM_NCCL_BROADCAST,
+    SIM_NCCL_SEND,
+    SIM_NCCL_RECEIVE,
+    SIM_NCCL_KIND_COUNT,
+} sim_nccl_kind;
+
 /* Totals of the process. Work counts when it is queued: in a graph, at each launch. */
 typedef struct sim_counters {
     int64_t graph_launches;
@@ -42,6 +53,10 @@ typedef struct sim_counters {
     int64_t copies[SIM_DIRECTION_COUNT];
     int64_t copied_bytes[SIM_DIRECTION_COUNT];
     int64_t gemms[SIM_COMPUTE_COUNT];
+    /* Each rank counts its own calls, and the bytes that they read: a receive reads none. */
+    int64_t nccl_calls[SIM_NCCL_KIND_COUNT];
+    int64_t nccl_sent_bytes[SIM_NCCL_KIND_COUNT];
+    int64_t nccl_aborts;
     /* Of memory or of any object, and GEMMs that had no workspace. */
     int64_t allocations;
     /* Calls that may block: waits, copies of pageable memory, and freeing memory. */
@@ -61,6 +76,12 @@ typedef struct sim_control {
     void (*inject_error)(int device, int error);
     /* Modules loaded from now on have `to` wherever they had `from`. NULL ends that. */
     void (*substitute)(const char *from, const char *to);
+    /* While a device is frozen, its ranks are silent. Their calls are accepted, but nothing that
+     * needs them ends, for them or for their peers: no operation, initialisation or finalising. */
+    void (*freeze_nccl)(int device, bool frozen);
+    /* The communicators that the device has now get this ncclResult_t as their asynchronous error,
+     * and fall silent for good. Their peers are told nothing. */
+    void (*inject_nccl_error)(int device, int error);
 } sim_control;
 
 /* The name of the `const sim_control` in libcuda.so.1. */

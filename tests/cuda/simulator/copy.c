@@ -60,8 +60,12 @@ static CUresult copy(sim_direction direction, uintptr_t to, uintptr_t from, size
         if (sim_is_capturing(stream)) {
             return sim_invalidate(stream->captured.graph, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
         }
-        /* Staging a source may wait for the stream, and may not: it counts, and runs nothing. */
+        /* Staging a source may wait for the stream, and may not: it counts, and waits only where
+         * that could hang. */
         sim_count.synchronizations++;
+        if (stream->last && stream->last->needs_peers) {
+            sim_wait(stream->last);
+        }
     }
     if (t.from_pageable) {
         operation.staged = memcpy(sim_resize(NULL, size), sim_pointer(from), size);

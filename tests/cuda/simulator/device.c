@@ -10,6 +10,7 @@ sim_settings sim_setting;
 sim_counters sim_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool initialized, order_is_overridden;
 static struct CUctx_st contexts[SIM_MAX_DEVICES];
 
@@ -21,8 +22,13 @@ static void drop_lock(void) {
     pthread_mutex_unlock(&lock);
 }
 
+static void start_child(void) {
+    pthread_cond_init(&changed, NULL); /* the sleepers stayed in the parent */
+    drop_lock();
+}
+
 __attribute__((constructor)) static void survive_forks(void) {
-    pthread_atfork(take_lock, drop_lock, drop_lock);
+    pthread_atfork(take_lock, drop_lock, start_child);
 }
 
 int sim_lock(void) {
@@ -33,6 +39,14 @@ int sim_lock(void) {
 void sim_unlock(const int *unused) {
     (void)unused;
     drop_lock();
+}
+
+void sim_sleep(void) {
+    pthread_cond_wait(&changed, &lock);
+}
+
+void sim_wake(void) {
+    pthread_cond_broadcast(&changed);
 }
 
 static int64_t number_setting(const char *name, int64_t fallback, int64_t limit) {
@@ -204,12 +218,32 @@ static void set_reverse(bool reverse) {
     order_is_overridden = true;
 }
 
-static void inject_error(int device, int error) {
-    SIM_LOCK();
+static CUcontext context_to_disturb(int device) {
     if (!sim_context_of(device)) {
-        sim_violation("there is no device %d to inject an error into", device);
+        sim_violation("there is no device %d to disturb", device);
     }
-    contexts[device].error = error;
+    return &contexts[device];
 }
 
-const sim_control reprise_simulator = {counters, set_reverse, inject_error, sim_substitute};
+static void inject_error(int device, int error) {
+    SIM_LOCK();
+    context_to_disturb(device)->error = error;
+    sim_wake();
+}
+
+static void freeze_nccl(int device, bool frozen) {
+    SIM_LOCK();
+    context_to_disturb(device)->nccl.frozen = frozen;
+    sim_wake();
+}
+
+static void inject_nccl_error(int device, int error) {
+    SIM_LOCK();
+    CUcontext context = context_to_disturb(device);
+    context->nccl.error = error;
+    context->nccl.error_count++;
+    sim_wake();
+}
+
+const sim_control reprise_simulator = {counters,       set_reverse, inject_error,
+                                       sim_substitute, freeze_nccl, inject_nccl_error};

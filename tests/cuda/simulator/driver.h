@@ -1,4 +1,4 @@
-/* The inside of the simulated driver, which the simulated cuBLAS uses too.
+/* The inside of the simulated driver, which the simulated cuBLAS and NCCL use too.
  *
  * One lock guards everything. Calls queue work, and work runs on the thread that waits for it, as
  * late as CUDA allows. Handles point to objects that are never freed, so a stale one is noticed. */
@@ -29,10 +29,17 @@ struct CUctx_st {
     int references;
     size_t used_memory;
     CUresult error; /* sticky */
+    struct {
+        bool frozen;
+        int error, error_count; /* the last that was injected, and how many were */
+    } nccl;
 };
 
 int sim_lock(void);
 void sim_unlock(const int *unused);
+/* Gives up the lock until sim_wake, which follows whatever may let blocked work go on. */
+void sim_sleep(void);
+void sim_wake(void);
 CUresult sim_check_initialized(void);
 /* NULL for a number that is no device. */
 CUcontext sim_context_of(CUdevice device);
@@ -70,6 +77,7 @@ struct sim_object {
     const sim_kind *kind;
     CUcontext context;
     bool destroyed;
+    const char *off_limits; /* or NULL; ends the sentence "using a stream ..." */
     sim_object *older;
 };
 
@@ -119,6 +127,8 @@ sim_allocation *sim_allocation_at(uintptr_t address);
 /* For running work: makes the range accessible until sim_close_memory, and gives its allocation.
  * If the work may not touch it, the result is NULL and its context has a sticky error. */
 const sim_allocation *sim_open_memory(sim_range range);
+/* The same for all of a live allocation, without checks. */
+void sim_open_allocation(sim_allocation *allocation);
 void sim_close_memory(void);
 
 /* work.c */
@@ -127,6 +137,9 @@ void sim_close_memory(void);
 typedef struct sim_operation {
     void (*run)(const void *arguments);     /* NULL if it only orders other work */
     void (*prepare)(const void *arguments); /* before the run and not timed, or NULL */
+    /* Until this is set to NULL, the work is blocked: it needs other devices. The function takes
+     * them as far as they can go, and says whether that unblocked any work. */
+    bool (*meet_peers)(void);
     _Alignas(8) char arguments[192];
     void *staged;        /* freed after the run; never in a graph */
     sim_object *uses[4]; /* must live until it has run */
@@ -153,16 +166,23 @@ typedef struct sim_work {
     struct sim_work *waiter;        /* during a wait, where to go on */
     int references;
     bool done;
-    int64_t done_at; /* in nanoseconds spent running work */
+    bool needs_peers; /* it, or what it depends on, was blocked when it was queued */
+    int64_t done_at;  /* in nanoseconds spent running work */
 } sim_work;
 
 /* Queues work in the current context. The result is borrowed, and lives until it has run. */
 sim_work *sim_queue(const sim_operation *operation, sim_work *first, sim_work *second);
 /* Makes `*holder` a reference to `work`, and drops the one that it was. Either may be NULL. */
 void sim_hold(sim_work **holder, sim_work *work);
-/* Runs the work, if there is any, and only what it depends on. */
+/* Each runs the work, if there is any, and what it depends on. At blocked work the first stops, the
+ * second stops unless the peers are there, and the third sleeps until they are. The result says
+ * whether the work is done. */
+bool sim_run_alone(sim_work *work);
+bool sim_try(sim_work *work);
 void sim_wait(sim_work *work);
+/* These wait for what the context has queued so far: for all, or only for what is blocked. */
 void sim_wait_for_context(CUcontext context);
+void sim_wait_for_peers(CUcontext context);
 const sim_work *sim_running(void);
 uint64_t sim_last_serial(void);
 bool sim_is_in_use(const sim_object *object);

@@ -131,6 +131,8 @@ static CUresult free_at(uintptr_t address, bool pinned) {
     sim_expect_own(allocation, &memory_kind);
     sim_count.synchronizations++;
     sim_destroy(&allocation->object);
+    /* It may wait for the whole device, and may not: it waits only where that could hang. */
+    sim_wait_for_peers(sim_current());
     return CUDA_SUCCESS;
 }
 
@@ -183,12 +185,16 @@ const sim_allocation *sim_open_memory(sim_range range) {
         sim_fault(CUDA_ERROR_ILLEGAL_ADDRESS, objection, range.start);
         return NULL;
     }
+    sim_open_allocation(allocation);
+    return allocation;
+}
+
+void sim_open_allocation(sim_allocation *allocation) {
     if (!allocation->pinned && !allocation->open) {
         protect(allocation, PROT_READ | PROT_WRITE);
         allocation->open = true;
         insert(&opened, opened.count, allocation);
     }
-    return allocation;
 }
 
 void sim_close_memory(void) {

@@ -18,7 +18,7 @@ const sim_kind sim_event_kind = {"an event", sizeof(struct CUevent_st), .release
 void sim_advance(CUstream stream, sim_work *work) {
     sim_hold(&stream->last, work);
     if (sim_setting.eager) {
-        sim_wait(work);
+        sim_try(work);
     }
 }
 
@@ -135,8 +135,8 @@ static CUresult check_observable(CUevent event) {
 CUresult cuEventQuery(CUevent hEvent) {
     SIM_ENTER();
     SIM_TRY(check_observable(hEvent));
-    if (sim_setting.query_runs) {
-        sim_wait(hEvent->work);
+    if (sim_setting.query_runs || sim_setting.eager) {
+        sim_try(hEvent->work);
     }
     return hEvent->work && !hEvent->work->done ? CUDA_ERROR_NOT_READY : sim_current()->error;
 }

@@ -18,6 +18,7 @@ void sim_hold(sim_work **holder, sim_work *work) {
     if (work) {
         work->references++;
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): pending work has a reference of its own
     if (previous && --previous->references == 0) {
         free(previous);
     }
@@ -61,6 +62,8 @@ sim_work *sim_queue(const sim_operation *operation, sim_work *first, sim_work *s
     work->context = sim_current();
     work->serial = ++last_serial;
     work->references = 1; /* while it is pending */
+    work->needs_peers = operation->meet_peers || (is_pending(first) && first->needs_peers) ||
+                        (is_pending(second) && second->needs_peers);
     sim_hold(&work->after[0], first);
     sim_hold(&work->after[1], second);
     work->older = newest_pending;
@@ -106,15 +109,23 @@ static sim_work *next_before(const sim_work *work) {
     return is_pending(a) ? a : is_pending(b) ? b : NULL;
 }
 
-void sim_wait(sim_work *work) {
+/* A sticky error ends every kernel. */
+static bool is_blocked(const sim_work *work) {
+    return work->operation.meet_peers && work->context->error == CUDA_SUCCESS;
+}
+
+/* Gives the blocked work that it stopped at, or NULL. */
+static const sim_work *run_until_blocked(sim_work *work) {
     if (!is_pending(work)) {
-        return;
+        return NULL;
     }
     work->waiter = NULL;
     while (work) {
         sim_work *next = next_before(work);
         if (next) {
             next->waiter = work;
+        } else if (is_blocked(work)) {
+            break;
         } else {
             next = work->waiter;
             run(work);
@@ -122,17 +133,58 @@ void sim_wait(sim_work *work) {
         work = next;
     }
     sim_close_memory();
+    return work;
 }
 
-void sim_wait_for_context(CUcontext context) {
+bool sim_run_alone(sim_work *work) {
+    return !run_until_blocked(work);
+}
+
+static bool run_with_peers(sim_work *work, bool may_sleep) {
+    sim_work *kept = NULL;
+    sim_hold(&kept, work);
+    const sim_work *blocked;
+    while ((blocked = run_until_blocked(work))) {
+        if (blocked->operation.meet_peers() || !is_blocked(blocked)) {
+            continue;
+        }
+        if (!may_sleep) {
+            break;
+        }
+        sim_sleep();
+    }
+    sim_hold(&kept, NULL);
+    return !blocked;
+}
+
+bool sim_try(sim_work *work) {
+    return run_with_peers(work, false);
+}
+
+void sim_wait(sim_work *work) {
+    run_with_peers(work, true);
+}
+
+static void wait_for_queued(CUcontext context, bool only_blocked) {
+    uint64_t last = last_serial;
     for (sim_work *work = newest_pending; work;) {
-        if (work->context == context) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): pending work has a reference of its own
+        if (work->context == context && work->serial <= last &&
+            (!only_blocked || is_blocked(work))) {
             sim_wait(work);
             work = newest_pending;
         } else {
             work = work->older;
         }
     }
+}
+
+void sim_wait_for_context(CUcontext context) {
+    wait_for_queued(context, false);
+}
+
+void sim_wait_for_peers(CUcontext context) {
+    wait_for_queued(context, true);
 }
 
 const sim_work *sim_running(void) {
@@ -157,4 +209,5 @@ bool sim_is_in_use(const sim_object *object) {
 void sim_fault(CUresult error, const char *reason, uintptr_t address) {
     fprintf(stderr, "simulated GPU: %s, at 0x%" PRIxPTR "\n", reason, address);
     running->context->error = error;
+    sim_wake();
 }
