@@ -2,6 +2,9 @@
 
 import ctypes
 import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 NAME = "libreprise.so.0"
@@ -12,7 +15,8 @@ def find() -> Path:
     if chosen := os.environ.get("REPRISE_LIBRARY"):
         return Path(chosen)
     package = Path(__file__).resolve().parent
-    places = [package / "_native" / "lib" / NAME]
+    # An editable install spreads the package over two folders.
+    places = [Path(folder, "_native", "lib", NAME) for folder in sys.modules["reprise"].__path__]
     if package.parent.parts[-2:] == ("tools", "python"):
         places.append(package.parents[2] / "build" / "lib" / NAME)
     for place in places:
@@ -24,10 +28,37 @@ def find() -> Path:
     )
 
 
+def missing_libraries(path: Path) -> list[str]:
+    """All that the library needs and the system lacks. Loading it names only the first."""
+    try:
+        listing = subprocess.run(["ldd", path], capture_output=True, text=True, check=False).stdout
+    except OSError:
+        return []
+    return sorted(set(re.findall(r"(\S+) => not found", listing)))
+
+
+def debian_package(library: str) -> str:
+    """By Debian's rule, libjansson.so.4 is in libjansson4, and libsqlite3.so.0 in libsqlite3-0."""
+    name, _, version = library.lower().replace("libcrypto.", "libssl.").partition(".so")
+    hyphen = "-" if version and name[-1].isdigit() else ""
+    return name + hyphen + version.lstrip(".")
+
+
+def explain(path: Path, error: OSError) -> str:
+    missing = missing_libraries(path)
+    if not missing:
+        return f"cannot load {path}: {error}"
+    return (
+        f"{path} needs {', '.join(missing)}, which this system lacks. On Debian, run\n"
+        f"  sudo apt-get install {' '.join(map(debian_package, missing))}\n"
+        "If the system has only other versions, install Reprise from source instead."
+    )
+
+
 def load() -> ctypes.CDLL:
     """Calls through a CDLL release the GIL."""
     path = find()
     try:
         return ctypes.CDLL(str(path))
     except OSError as error:
-        raise ImportError(f"cannot load {path}: {error}") from None
+        raise ImportError(explain(path, error)) from None
