@@ -42,6 +42,10 @@ set_target_properties(test-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CUR
 add_test(NAME model COMMAND test-model)
 set_tests_properties(model PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
 
+# The tests of install/ build this against an installed copy. Here it gets flags for clang-tidy.
+add_library(install-example OBJECT EXCLUDE_FROM_ALL install/example/example.c)
+target_link_libraries(install-example PRIVATE reprise)
+
 include(CheckLanguage)
 check_language(CXX)
 if(CMAKE_CXX_COMPILER)

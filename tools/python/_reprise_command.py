@@ -25,7 +25,7 @@ def main() -> None:
     # Python ignores these two, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    program = NATIVE / "bin" / "reprise"
+    program = str(NATIVE / "bin" / "reprise")
     try:
         os.execv(program, [program, *sys.argv[1:]])
     except OSError as error:
