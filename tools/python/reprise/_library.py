@@ -48,9 +48,10 @@ def explain(path: Path, error: OSError) -> str:
     missing = missing_libraries(path)
     if not missing:
         return f"cannot load {path}: {error}"
+    packages = dict.fromkeys(map(debian_package, missing))
     return (
         f"{path} needs {', '.join(missing)}, which this system lacks. On Debian, run\n"
-        f"  sudo apt-get install {' '.join(map(debian_package, missing))}\n"
+        f"  sudo apt-get install {' '.join(packages)}\n"
         "If the system has only other versions, install Reprise from source instead."
     )
 
