@@ -1,6 +1,8 @@
 #define RP_DEFINES_STATUS
 #include "base/status.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,12 +19,14 @@ rp_status rp_out_of_memory(void) {
     return &out_of_memory;
 }
 
-/* The message is `format`, then ": " and `cause` if there is one. NULL without memory. */
+/* The message is `format`, then ": " and `cause` if there is one. NULL without memory.
+ * It may quote a file or a peer, which must not break its line or control a terminal. */
 static rp_status make_error(rp_code code, const char *cause, const char *format, va_list values) {
     char *text = NULL;
     if (vasprintf(&text, format, values) < 0) {
         return NULL;
     }
+    rp_make_printable(text, strlen(text));
     size_t size = strlen(text) + (cause ? 2 + strlen(cause) : 0) + 1;
     struct rp_error *error = malloc(sizeof *error + size);
     if (error) {

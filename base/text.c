@@ -28,3 +28,9 @@ size_t rp_printable_length(const char *text, size_t size) {
     }
     return length;
 }
+
+void rp_make_printable(char *text, size_t size) {
+    for (size_t at = 0; (at += rp_printable_length(text + at, size - at)) < size;) {
+        text[at] = '?';
+    }
+}

@@ -7,4 +7,7 @@
  * safe to put in a message, a terminal or JSON. */
 size_t rp_printable_length(const char *text, size_t size);
 
+/* Puts '?' in the place of every byte that is not part of such text. */
+void rp_make_printable(char *text, size_t size);
+
 #endif

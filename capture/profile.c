@@ -169,9 +169,7 @@ static rp_status time_steps_and_rewind(bench *b) {
 static const char *printable_copy(rp_arena *arena, const char *text) {
     size_t size = strlen(text);
     char *copy = rp_arena_copy(arena, text, size + 1, 1);
-    for (size_t at = 0; (at += rp_printable_length(copy + at, size - at)) < size;) {
-        copy[at] = '?';
-    }
+    rp_make_printable(copy, size);
     return copy;
 }
 

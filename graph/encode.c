@@ -127,9 +127,7 @@ static void write_label_string(encoder *e, const char *text) {
     size_t size = strnlen(text, MAX_LABEL_STRING);
     memcpy(copy, text, size);
     copy[size] = 0;
-    for (size_t at = 0; (at += rp_printable_length(copy + at, size - at)) < size;) {
-        copy[at] = '?';
-    }
+    rp_make_printable(copy, size);
     write_string(e, copy);
 }
 

@@ -45,7 +45,7 @@ typedef struct rp_error *rp_status;
 
 RP_API rp_code rp_status_code(rp_status status);
 
-/* One line without a final newline, valid until the status is freed. "ok" for RP_OK. */
+/* One line of printable UTF-8, valid until the status is freed. "ok" for RP_OK. */
 RP_API const char *rp_status_message(rp_status status);
 
 RP_API void rp_status_free(rp_status status);

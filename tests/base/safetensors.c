@@ -159,6 +159,13 @@ Test(safetensors, none_or_thousands_of_tensors_keep_their_order) {
     }
 }
 
+Test(safetensors, an_error_quotes_a_file_without_its_control_characters) {
+    rp_archive *archive = NULL;
+    CHECK_FAILS(rp_archive_load(file_with_header("{'é\\n\\u001b[2J':0}", 0), &archive), RP_CORRUPT,
+                "tensor \"é??[2J\"");
+    CHECK_FAILS(rp_archive_load("no\nsuch\xff", &archive), RP_NOT_FOUND, "no?such?");
+}
+
 Test(safetensors, what_cannot_be_saved_is_refused_when_added) {
     float element = 1;
     rp_array array = {RP_F32, RP_SHAPE(), &element};

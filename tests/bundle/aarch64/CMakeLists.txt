@@ -7,7 +7,7 @@ set(qemu "")
 if(QEMU_AARCH64 AND AARCH64_CC)
   set(qemu ${QEMU_AARCH64})
   set(runner_sources tests/bundle/aarch64/runner.c engine/cpu/loader.c engine/cpu/machine.c
-      base/bytes.c base/file.c base/status.c)
+      base/bytes.c base/file.c base/status.c base/text.c)
   list(TRANSFORM runner_sources PREPEND ${PROJECT_SOURCE_DIR}/)
   add_custom_command(OUTPUT ${runner} DEPENDS ${runner_sources} script.h VERBATIM
     COMMAND ${AARCH64_CC} -std=gnu11 -O1 -static -Wall -Wextra -D_GNU_SOURCE
