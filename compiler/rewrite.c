@@ -14,16 +14,33 @@ rp_type rp_type_of(const rp_rewriter *r, rp_value value) {
     return *rp_ir_type(r->to, value);
 }
 
-static void check(rp_rewriter *r, rp_status status) {
-    if (status) {
-        rp_arena_throw(r->arena, rp_status_prefix(status, "compiling op %u", r->source));
+static bool has_overflowed(const rp_node *node) {
+    bool overflowed = false;
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        overflowed |=
+            rp_op_attribute_is_extent(node->op, i) && node->attributes[i] == RP_EXTENT_INVALID;
     }
+    return overflowed;
+}
+
+/* The graph was verified, so a pass can go wrong in two ways: by its own fault, or because a value
+ * that it adds, such as the windows of a convolution, is larger than any of the graph's. */
+static _Noreturn void give_up(rp_rewriter *r, const rp_node *node, rp_status refusal) {
+    bool too_large = rp_status_code(refusal) == RP_LIMIT_EXCEEDED || has_overflowed(node);
+    rp_status status = rp_fail(
+        too_large ? RP_LIMIT_EXCEEDED : RP_INTERNAL_ERROR, "compiling op %u: %s%s", r->source,
+        too_large ? "an intermediate value is too large: " : "", rp_status_message(refusal));
+    rp_status_free(refusal);
+    rp_arena_throw(r->arena, status);
 }
 
 static rp_value append(rp_rewriter *r, rp_node node) {
     rp_value value = RP_NONE;
     node.source = r->source;
-    check(r, rp_ir_add(r->to, &node, &value));
+    rp_status refusal = rp_ir_add(r->to, &node, &value);
+    if (refusal) {
+        give_up(r, &node, refusal);
+    }
     return value;
 }
 
@@ -194,9 +211,18 @@ rp_value rp_emit_slice(rp_rewriter *r, rp_value x, int axis, int64_t step, rp_ex
     return rp_emit_op(r, RP_OP_SLICE, &x, 1, RP_ATTRIBUTES(axis, step, start, length));
 }
 
+/* An extent such as -n is valid only where it is 0, and the verifier can tell. */
+static bool is_always_empty(const rp_rewriter *r, const rp_type *type) {
+    bool empty = false;
+    for (int axis = 0; axis < type->rank; axis++) {
+        empty |= rp_extent_at_most(r->extents, type->shape[axis], 0);
+    }
+    return empty;
+}
+
 rp_value rp_emit_reduce(rp_rewriter *r, rp_value x, rp_op combiner, unsigned axes) {
     rp_type type = rp_type_of(r, x);
-    if (rp_type_is_empty(&type)) {
+    if (is_always_empty(r, &type)) {
         return rp_emit_filled(r, rp_type_collapse(type, axes),
                               rp_combiner_identity(combiner, type.dtype));
     }

@@ -31,8 +31,21 @@ __attribute__((cold)) static RP_PRINTF(2) bool refuse(verifier *v, const char *f
         va_start(values, format);
         vsnprintf(v->problem->text, sizeof v->problem->text, format, values);
         va_end(values);
+        v->problem->code = RP_INVALID_ARGUMENT;
     }
     return false;
+}
+
+__attribute__((cold)) static bool refuse_size(verifier *v, const char *text) {
+    if (!v->problem->text[0]) {
+        refuse(v, "%s", text);
+        v->problem->code = RP_LIMIT_EXCEEDED;
+    }
+    return false;
+}
+
+static bool has_value(verifier *v, rp_extent extent) {
+    return extent != RP_EXTENT_INVALID || refuse_size(v, "a size overflows");
 }
 
 /* A macro, so that the message's arguments cost nothing while all is well. */
@@ -41,8 +54,7 @@ __attribute__((cold)) static RP_PRINTF(2) bool refuse(verifier *v, const char *f
 static void constrain(verifier *v, rp_constraint constraint) {
     rp_extent left = constraint.left;
     rp_extent right = constraint.right;
-    if (constraint.unless_zero == 0 ||
-        !require(v, left != RP_EXTENT_INVALID && right != RP_EXTENT_INVALID, "a size overflows") ||
+    if (constraint.unless_zero == 0 || !has_value(v, left) || !has_value(v, right) ||
         (constraint.equal ? left == right : rp_extent_at_most(v->table, left, right))) {
         return;
     }
@@ -493,10 +505,12 @@ static void check_result(verifier *v, const rp_type *type) {
         const rp_expression *expression = rp_extent_expression(v->table, extent);
         if (expression) {
             require(v, !expression->uses_start, "a shape cannot depend on the start of a range");
-        } else if (require(v, extent != RP_EXTENT_INVALID, "a size overflows") &&
+        } else if (has_value(v, extent) &&
                    require(v, extent >= 0, "the extent %" PRId64 " is negative", extent)) {
             bool fits = rp_checked_mul(volume, rp_max_i64(extent, 1), &volume);
-            require(v, fits && volume <= RP_MAX_ELEMENTS, "it would have more than 2^48 elements");
+            if (!fits || volume > RP_MAX_ELEMENTS) {
+                refuse_size(v, "it would have more than 2^48 elements");
+            }
         }
     }
 }

@@ -8,6 +8,7 @@
 /* "512 is not 256" */
 typedef struct rp_problem {
     char text[640];
+    rp_code code; /* if there is text */
 } rp_problem;
 
 /* Sets the type of a node that is about to be appended, and has the form that its op's row states.

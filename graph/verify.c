@@ -49,9 +49,8 @@ static rp_status refuse(const rp_ir *ir, const rp_node *node, const rp_problem *
             rp_print(&text, "%s%s", joint, value_phrase(ir, node->operands[i]).text);
         }
     }
-    rp_status status = text.failed
-                           ? rp_out_of_memory()
-                           : rp_fail(RP_INVALID_ARGUMENT, "%s: %s", text.data, problem->text);
+    rp_status status = text.failed ? rp_out_of_memory()
+                                   : rp_fail(problem->code, "%s: %s", text.data, problem->text);
     rp_writer_release(&text);
     return status;
 }
@@ -67,6 +66,6 @@ rp_status rp_verify_update(rp_ir *ir, rp_value state, rp_value value) {
     if (rp_rules_match(ir, state, value, &problem)) {
         return RP_OK;
     }
-    return rp_fail(RP_INVALID_ARGUMENT, "cannot update %s with %s: %s",
-                   value_phrase(ir, state).text, value_phrase(ir, value).text, problem.text);
+    return rp_fail(problem.code, "cannot update %s with %s: %s", value_phrase(ir, state).text,
+                   value_phrase(ir, value).text, problem.text);
 }

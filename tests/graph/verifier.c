@@ -12,11 +12,11 @@ static void check_gives(rp_op op, integer_list operands, integer_list attributes
     cr_assert_str_eq(found.text, type, "line %d gives %s", line, found.text);
 }
 
-static void check_refuses(rp_op op, integer_list operands, integer_list attributes,
+static void check_refuses(rp_op op, integer_list operands, integer_list attributes, rp_code code,
                           const char *cause, int line) {
     const rp_ir before = *ir;
     const char *name = op == RP_OP_MATMUL ? "multiply" : rp_op_describe(op)->name;
-    check_fails(ir_try_op(ir, op, operands, attributes, &(rp_value){0}), RP_INVALID_ARGUMENT,
+    check_fails(ir_try_op(ir, op, operands, attributes, &(rp_value){0}), code,
                 (const char *const[]){name, cause, NULL}, name, __FILE__, line);
     cr_assert_eq(ir->nodes.count, before.nodes.count);
     cr_assert_eq(ir->constraints.count, before.constraints.count);
@@ -25,7 +25,9 @@ static void check_refuses(rp_op op, integer_list operands, integer_list attribut
 #define GIVES(op, operands, attributes, type)                                                      \
     check_gives(RP_OP_##op, operands, attributes, type, __LINE__)
 #define REFUSES(op, operands, attributes, cause)                                                   \
-    check_refuses(RP_OP_##op, operands, attributes, cause, __LINE__)
+    check_refuses(RP_OP_##op, operands, attributes, RP_INVALID_ARGUMENT, cause, __LINE__)
+#define TOO_LARGE(op, operands, attributes, cause)                                                 \
+    check_refuses(RP_OP_##op, operands, attributes, RP_LIMIT_EXCEEDED, cause, __LINE__)
 
 #define I64(...) input_of(RP_I64, RP_SHAPE(__VA_ARGS__))
 #define BOOL(...) input_of(RP_BOOL, RP_SHAPE(__VA_ARGS__))
@@ -56,8 +58,8 @@ Test(verifier, sources_have_a_dtype_and_a_possible_shape) {
     REFUSES(STATE, LIST(), LIST(RP_DTYPE_END), "14 is not a dtype");
     REFUSES(SCALAR, LIST(), LIST(RP_F32 + (INT64_C(1) << 32)), "is not a dtype");
     REFUSES(INPUT, LIST(), LIST(RP_F32, 2, -1), "the extent -1 is negative");
-    REFUSES(INPUT, LIST(), LIST(RP_F32, 0, 1 << 24, n, (1 << 24) + 1), "more than 2^48 elements");
-    REFUSES(INPUT, LIST(), LIST(RP_F32, 4, RP_EXTENT_LIMIT), "more than 2^48 elements");
+    TOO_LARGE(INPUT, LIST(), LIST(RP_F32, 0, 1 << 24, n, (1 << 24) + 1), "more than 2^48 elements");
+    TOO_LARGE(INPUT, LIST(), LIST(RP_F32, 4, RP_EXTENT_LIMIT), "more than 2^48 elements");
     REFUSES(IOTA, LIST(), LIST(ADD(start, n)), "cannot depend on the start of a range");
     REFUSES(CONSTANT, LIST(), LIST(RP_U8, 256), "its bits do not fit u8");
     REFUSES(CONSTANT, LIST(), LIST(RP_BOOL, 2), "its bits do not fit bool");
@@ -93,12 +95,12 @@ Test(verifier, reshape_keeps_the_number_of_elements) {
     cr_assert_eq(ir->constraints.count, 0);
     REFUSES(RESHAPE, LIST(F32(2, 3)), LIST(7), "6 is not 7");
     REFUSES(RESHAPE, LIST(F32(2, 3)), LIST(-2, -3), "the extent -2 is negative");
-    REFUSES(RESHAPE, LIST(F32(0)), LIST(INT64_C(1) << 32, INT64_C(1) << 32), "a size overflows");
+    TOO_LARGE(RESHAPE, LIST(F32(0)), LIST(INT64_C(1) << 32, INT64_C(1) << 32), "a size overflows");
 }
 
 Test(verifier, two_sizes_beyond_the_algebra_do_not_count_as_equal) {
     rp_extent deep = deepest_extent();
-    REFUSES(RESHAPE, LIST(F32(deep, 2)), LIST(deep, 3), "overflows");
+    TOO_LARGE(RESHAPE, LIST(F32(deep, 2)), LIST(deep, 3), "overflows");
 }
 
 Test(verifier, permute_and_broadcast_keep_the_rank) {
@@ -123,7 +125,7 @@ Test(verifier, slices_stay_inside_their_axis) {
     REFUSES(SLICE, LIST(F32(5)), LIST(0, -1, 1, 3), "0 is more than -1");
     REFUSES(SLICE, LIST(F32(n)), LIST(0, 1, n, 1), "n + 1 is more than n");
     REFUSES(SLICE, LIST(F32(5)), LIST(0, 1, 3, -1), "the extent -1 is negative");
-    REFUSES(SLICE, LIST(F32(5)), LIST(0, 4, 0, RP_EXTENT_LIMIT), "a size overflows");
+    TOO_LARGE(SLICE, LIST(F32(5)), LIST(0, 4, 0, RP_EXTENT_LIMIT), "a size overflows");
     REFUSES(OVERWRITE, LIST(F32(5), F32(3)), LIST(0, 2, 1), "6 is more than 5");
     REFUSES(OVERWRITE, LIST(F32(2, 5), F32(3, 1)), LIST(1, 1, 0), "2 is not 3");
     REFUSES(OVERWRITE, LIST(F32(5), I64(1)), LIST(0, 1, 0), "f32 is not i64");
