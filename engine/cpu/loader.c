@@ -144,6 +144,12 @@ static rp_status relocate(const object *o, const Elf64_Shdr *table, uint8_t *pag
     return RP_OK;
 }
 
+static bool lies_in_code(const object *o, const Elf64_Sym *symbol) {
+    return symbol->st_shndx < o->section_count &&
+           (o->sections[symbol->st_shndx].sh_flags & SHF_EXECINSTR) &&
+           symbol->st_value < o->sections[symbol->st_shndx].sh_size;
+}
+
 static rp_status link_object(const object *o, uint8_t *pages, rp_kernel_function **out_function) {
     for (uint32_t i = 0; i < o->section_count; i++) {
         if (o->places[i]) {
@@ -159,7 +165,8 @@ static rp_status link_object(const object *o, uint8_t *pages, rp_kernel_function
     Elf64_Sym symbol;
     for (size_t i = 0; read_entry(o, o->symbols, i, &symbol, sizeof symbol); i++) {
         size_t place = 0;
-        if (is_named(o, &symbol, RP_KERNEL_SYMBOL) && find_symbol(o, &symbol, &place)) {
+        if (is_named(o, &symbol, RP_KERNEL_SYMBOL) && lies_in_code(o, &symbol) &&
+            find_symbol(o, &symbol, &place)) {
             *out_function = (rp_kernel_function *)(pages + place);
             return RP_OK;
         }

@@ -7,8 +7,8 @@
 #include "tests/support/builder.h"
 #include "tests/support/devices.h"
 
+#include <elf.h>
 #include <fenv.h>
-
 #include <string.h>
 #include <unistd.h>
 
@@ -101,6 +101,22 @@ Test(cpu, the_loader_refuses_other_imports_and_survives_any_damage) {
     memcpy(memmem(code.data, code.size, "sinf", 5), "exit", 5);
     CHECK_FAILS(try_load(code.data, code.size), RP_INTERNAL_ERROR,
                 "symbol that kernels may not use");
+    rp_writer_release(&code);
+}
+
+Test(cpu, the_loader_refuses_a_function_outside_the_code) {
+    rp_writer code = object_of(RP_OP_EXP, (rp_cache_key[2]){0});
+    const Elf64_Shdr *sections = (Elf64_Shdr *)(code.data + ((Elf64_Ehdr *)code.data)->e_shoff);
+    const Elf64_Shdr *table = sections;
+    while (table->sh_type != SHT_SYMTAB) {
+        table++;
+    }
+    Elf64_Sym *function = (Elf64_Sym *)(code.data + table->sh_offset);
+    while (ELF64_ST_TYPE(function->st_info) != STT_FUNC) {
+        function++;
+    }
+    function->st_value = sections[function->st_shndx].sh_size;
+    CHECK_FAILS(try_load(code.data, code.size), RP_INTERNAL_ERROR, "it has no function");
     rp_writer_release(&code);
 }
 
