@@ -31,6 +31,7 @@ add_dependencies(test-tools programs)
 
 add_subdirectory(bundle/aarch64)
 add_subdirectory(fuzz)
+add_subdirectory(libfuzzer)
 if(with_cuda)
   add_subdirectory(cuda)
 endif()

@@ -32,6 +32,8 @@ typedef struct fuzz_case {
 
 /* The same seed always gives the same case. */
 fuzz_case *case_generate(uint64_t seed);
+/* One whose tensors have a few hundred elements at most. */
+fuzz_case *case_generate_small(uint64_t seed);
 void case_release(fuzz_case *c);
 
 /* Writes the graph to `path`, and a trial beside it as rp_replay_save would. */

@@ -1,5 +1,6 @@
 #include "tests/fuzz/common.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ bool chance(dice *d, int percent) {
 
 void must(rp_status status) {
     if (status) {
-        fprintf(stderr, "fuzz-graphs: %s\n", rp_status_message(status));
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, rp_status_message(status));
         abort();
     }
 }

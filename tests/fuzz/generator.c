@@ -107,8 +107,7 @@ static double work_of(const rp_ir *ir, const rp_sizes *sizes, const rp_node *nod
     }
 }
 
-static bool is_affordable(const rp_ir *ir, const rp_sizes *sizes, const rp_node *node,
-                          int64_t elements) {
+bool is_affordable(const rp_ir *ir, const rp_sizes *sizes, const rp_node *node, int64_t elements) {
     return volume_of(sizes, &node->type) <= (double)(GROWTH * elements) &&
            work_of(ir, sizes, node) <= (double)(WORK_PER_ELEMENT * elements);
 }
@@ -327,10 +326,10 @@ static void add_trial(generator *g, fuzz_case *c) {
     }
 }
 
-static void pick_character(generator *g) {
+static void pick_character(generator *g, bool small) {
     static const flavour tastes[] = {WHOLE, WHOLE, SMOOTH, SMOOTH, SMOOTH, WILD};
     g->scale = scales;
-    for (int64_t left = roll(g->dice, 0, 99); (left -= g->scale->share) >= 0;) {
+    for (int64_t left = roll(g->dice, 0, 99); !small && (left -= g->scale->share) >= 0;) {
         g->scale++;
     }
     g->favourite = chance(g->dice, 55) ? RP_F32 : (rp_dtype)roll(g->dice, RP_BOOL, RP_F64);
@@ -345,6 +344,7 @@ static void pick_character(generator *g) {
 typedef struct generation {
     generator generator;
     int64_t values[MAX_EXPRESSIONS];
+    bool small;
     fuzz_case *result;
 } generation;
 
@@ -355,7 +355,7 @@ static rp_status generate(void *context) {
     g->ir = rp_ir_create(&g->arena);
     g->first = &c->trials[c->trial_count++];
     g->sizes = (rp_sizes){g->first->dims, g->first->starts, job->values};
-    pick_character(g);
+    pick_character(g, job->small);
     draw_run_settings(g->dice, g->first);
     make_moves(g);
     add_updates(g);
@@ -370,12 +370,13 @@ static rp_status generate(void *context) {
     return RP_OK;
 }
 
-fuzz_case *case_generate(uint64_t seed) {
+static fuzz_case *generate_case(uint64_t seed, bool small) {
     /* Mixed, so that the streams of neighbouring seeds have nothing in common. */
     dice d = {roll_bits(&(dice){seed})};
     generation *job = allocate(1, sizeof *job);
     fuzz_case *result = job->result = allocate(1, sizeof *result);
     job->generator.dice = &d;
+    job->small = small;
     must(rp_arena_guard(&job->generator.arena, generate, job));
     for (int i = 0; i < MAX_NODES; i++) {
         rp_prediction_release(&job->generator.predictions[i]);
@@ -383,4 +384,12 @@ fuzz_case *case_generate(uint64_t seed) {
     rp_arena_release(&job->generator.arena);
     free(job);
     return result;
+}
+
+fuzz_case *case_generate(uint64_t seed) {
+    return generate_case(seed, false);
+}
+
+fuzz_case *case_generate_small(uint64_t seed) {
+    return generate_case(seed, true);
 }

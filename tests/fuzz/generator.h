@@ -42,6 +42,9 @@ typedef struct scale {
     int trials;
 } scale;
 
+/* Whether the node's value and its work are in proportion to tensors of that many elements. */
+bool is_affordable(const rp_ir *ir, const rp_sizes *sizes, const rp_node *node, int64_t elements);
+
 typedef struct generator {
     dice *dice;
     const scale *scale;
