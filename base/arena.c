@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include "base/arithmetic.h"
+#include "base/deadline.h"
 
 #include <assert.h>
 #include <sanitizer/asan_interface.h>
@@ -98,6 +99,9 @@ void rp_arena_reset(rp_arena *arena) {
 
 /* Blocks double in size, so that small arenas stay small and large ones call malloc rarely. */
 static void grow(rp_arena *arena, size_t at_least) {
+    if (rp_deadline_has_passed(arena->deadline)) {
+        rp_arena_throw(arena, rp_deadline_error(arena->deadline));
+    }
     size_t size = (size_t)rp_clamp_i64((int64_t)arena->total, SMALLEST_BLOCK, LARGEST_BLOCK);
     if (!add_block(arena, size < at_least ? at_least : size)) {
         rp_arena_throw(arena, rp_out_of_memory());

@@ -20,6 +20,7 @@ typedef struct rp_arena {
     size_t kept_bytes;
     jmp_buf *guard;
     rp_status thrown;
+    const struct rp_deadline *deadline; /* if set, growing after it has passed unwinds too */
 } rp_arena;
 
 void rp_arena_release(rp_arena *arena);

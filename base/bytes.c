@@ -27,21 +27,26 @@ rp_status rp_writer_take_text(rp_writer *writer, char **out_text) {
     return status;
 }
 
-uint8_t *rp_writer_extend(rp_writer *writer, size_t size) {
+void rp_writer_reserve(rp_writer *writer, size_t size) {
     writer->failed |= size > SIZE_MAX / 4 - writer->size;
-    if (writer->failed) {
-        return NULL;
-    }
     size_t needed = writer->size + size + 1;
-    if (needed > writer->capacity) {
-        size_t capacity = needed + writer->capacity + 64;
-        uint8_t *data = realloc(writer->data, capacity);
-        if (!data) {
-            writer->failed = true;
-            return NULL;
-        }
+    if (writer->failed || needed <= writer->capacity) {
+        return;
+    }
+    size_t capacity = needed + writer->capacity + 64;
+    uint8_t *data = realloc(writer->data, capacity);
+    writer->failed = !data;
+    if (data) {
+        data[writer->size] = 0;
         writer->data = data;
         writer->capacity = capacity;
+    }
+}
+
+uint8_t *rp_writer_extend(rp_writer *writer, size_t size) {
+    rp_writer_reserve(writer, size);
+    if (writer->failed) {
+        return NULL;
     }
     writer->size += size;
     writer->data[writer->size] = 0;

@@ -27,6 +27,8 @@ RP_MUST_USE rp_status rp_writer_status(const rp_writer *writer);
 /* Hands the content to the caller as a string to free, and leaves the writer empty. */
 RP_MUST_USE rp_status rp_writer_take_text(rp_writer *writer, char **out_text);
 
+/* Makes room for `size` more bytes, so that appending them moves nothing. */
+void rp_writer_reserve(rp_writer *writer, size_t size);
 /* Appends `size` bytes for the caller to fill. NULL once the writer has failed. */
 uint8_t *rp_writer_extend(rp_writer *writer, size_t size);
 void rp_write(rp_writer *writer, const void *data, size_t size);

@@ -65,6 +65,6 @@ rp_status rp_device_list(const char *url, const rp_device_options *options,
     RP_REQUIRE(out_count);
     rp_device_options whole;
     RP_TRY(rp_device_options_read(options, &whole));
-    return url ? rp_remote_list_devices(url, whole.timeout_ms, out_devices, out_count)
+    return url ? rp_remote_list_devices(url, &whole, out_devices, out_count)
                : rp_engine_list(out_devices, out_count);
 }

@@ -134,7 +134,7 @@ static rp_status connect_to(const char *name, const rp_device_options *options,
             return rp_fail(RP_INVALID_ARGUMENT, "%s: only the server can set its %s", name,
                            local_option(options));
         }
-        return rp_remote_connect(name, options->timeout_ms, out_session);
+        return rp_remote_connect(name, options, out_session);
     }
     rp_engine *engine = NULL;
     RP_TRY(rp_engine_open(name, options, &engine));

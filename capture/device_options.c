@@ -18,18 +18,21 @@ static bool copy_bundles(const rp_device_options *options, rp_device_options *co
     return count == options->bundle_count;
 }
 
+#define TEXT_OPTIONS(X) X(cache) X(target) X(token) X(ca) X(key) X(server_fingerprint)
+
 rp_status rp_device_options_copy(const rp_device_options *options, rp_device_options *out_copy) {
     *out_copy = *options;
-    out_copy->cache = options->cache ? strdup(options->cache) : NULL;
-    out_copy->target = options->target ? strdup(options->target) : NULL;
-    bool copied = copy_bundles(options, out_copy) && !options->cache == !out_copy->cache &&
-                  !options->target == !out_copy->target;
+    bool copied = copy_bundles(options, out_copy);
+#define COPY(field)                                                                                \
+    out_copy->field = options->field ? strdup(options->field) : NULL;                              \
+    copied &= !options->field == !out_copy->field;
+    TEXT_OPTIONS(COPY)
     return copied ? RP_OK : rp_out_of_memory();
 }
 
 void rp_device_options_release(rp_device_options *copy) {
-    free((void *)copy->cache);
-    free((void *)copy->target);
+#define FREE(field) free((void *)copy->field);
+    TEXT_OPTIONS(FREE)
     for (size_t i = 0; i < copy->bundle_count; i++) {
         free((void *)copy->bundles[i]);
     }
@@ -75,6 +78,13 @@ rp_status rp_device_options_agree(const rp_device_options *present,
     for (size_t i = 0; i < wanted->bundle_count; i++) {
         RP_TRY(has_bundle(present, wanted->bundles[i]));
     }
+    if (wanted->token && (!present->token || strcmp(present->token, wanted->token) != 0)) {
+        return rp_fail(RP_INVALID_ARGUMENT, "its option token is another");
+    }
+    RP_TRY(same_text("option ca", present->ca, wanted->ca));
+    RP_TRY(same_text("option key", present->key, wanted->key));
+    RP_TRY(same_text("option server_fingerprint", present->server_fingerprint,
+                     wanted->server_fingerprint));
     RP_TRY(same_text("option cache", present->cache, wanted->cache));
     return same_text("option target", present->target ? present->target : "native", wanted->target);
 }

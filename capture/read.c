@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "capture/replay.h"
+#include "engine/custom.h"
 #include "engine/region.h"
+#include "server/remote.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -118,6 +120,31 @@ rp_status rp_tensor_read_many(rp_tensor *const *tensors, size_t count, rp_array 
     return rp_reading_finish(reading, out_arrays);
 }
 
+static bool are_remote(const rp_device *one, const rp_device *other) {
+    return one->kind == RP_DEVICE_REMOTE && other->kind == RP_DEVICE_REMOTE;
+}
+
+static rp_status transfer(rp_content source, rp_device *device, rp_tensor **out_tensor) {
+    rp_content copy = {device, rp_device_take_id(device), source.type};
+    RP_TRY(
+        rp_remote_transfer(source.device->gate.session, source.id, device->gate.session, copy.id));
+    return rp_tensor_adopt(copy, out_tensor);
+}
+
+rp_status rp_tensor_transfer(rp_tensor *tensor, rp_device *device, rp_tensor **out_tensor) {
+    RP_REQUIRE(tensor);
+    RP_REQUIRE(device);
+    RP_REQUIRE(out_tensor);
+    RP_TRY(rp_refuse_handlers());
+    rp_content content;
+    RP_TRY(rp_tensor_content(tensor, &content));
+    if (!are_remote(content.device, device)) {
+        return rp_fail(RP_INVALID_ARGUMENT, "a transfer is between remote devices, not %s and %s",
+                       content.device->name, device->name);
+    }
+    return transfer(content, device, out_tensor);
+}
+
 rp_status rp_tensor_to(rp_tensor *tensor, rp_device *device, rp_tensor **out_tensor) {
     RP_REQUIRE(tensor);
     RP_REQUIRE(device);
@@ -126,6 +153,14 @@ rp_status rp_tensor_to(rp_tensor *tensor, rp_device *device, rp_tensor **out_ten
     RP_TRY(rp_tensor_content(tensor, &content));
     if (content.device == device) {
         return rp_tensor_alias(tensor, out_tensor);
+    }
+    bool direct = false;
+    if (are_remote(content.device, device)) {
+        RP_TRY(rp_refuse_handlers());
+        RP_TRY(rp_remote_can_transfer(content.device->gate.session, device->gate.session, &direct));
+    }
+    if (direct) {
+        return transfer(content, device, out_tensor);
     }
     rp_array array;
     RP_TRY(rp_tensor_read(tensor, &array));

@@ -1,5 +1,29 @@
 #include "engine/allocation.h"
 
+rp_status rp_heap_create_block(rp_heap *heap, size_t size, rp_block **out_block) {
+    RP_TRY(rp_quota_take(&heap->bytes, size));
+    rp_status status = rp_block_create(heap->memory, size, out_block);
+    if (status) {
+        rp_quota_give(&heap->bytes, size);
+        return status;
+    }
+    (*out_block)->quota = &heap->bytes;
+    return RP_OK;
+}
+
+rp_status rp_heap_copy_block(rp_heap *heap, const char *data, size_t size, rp_block **out_block) {
+    rp_block *block = NULL;
+    RP_TRY(rp_heap_create_block(heap, size, &block));
+    rp_medium *medium = heap->memory->medium;
+    rp_status status = medium->copy(medium, block->data, data, size);
+    if (status) {
+        rp_block_release(block);
+        return status;
+    }
+    *out_block = block;
+    return RP_OK;
+}
+
 /* NULL without memory. */
 static rp_allocation *create_bare(rp_heap *heap, size_t size) {
     rp_allocation *allocation = rp_spares_take(&heap->spares, sizeof *allocation);
@@ -10,7 +34,7 @@ static rp_allocation *create_bare(rp_heap *heap, size_t size) {
 }
 
 static rp_status add_block(rp_allocation *allocation) {
-    RP_TRY(rp_block_create(allocation->heap->memory, allocation->size, &allocation->block));
+    RP_TRY(rp_heap_create_block(allocation->heap, allocation->size, &allocation->block));
     allocation->data = allocation->block->data;
     return RP_OK;
 }
@@ -22,6 +46,21 @@ rp_status rp_allocation_create(rp_heap *heap, size_t size, rp_allocation **out_a
         rp_allocation_release(allocation);
         return status;
     }
+    *out_allocation = allocation;
+    return RP_OK;
+}
+
+rp_status rp_allocation_adopt(rp_heap *heap, rp_block *block, rp_allocation **out_allocation) {
+    rp_allocation *allocation = create_bare(heap, block->size);
+    rp_status status = allocation ? rp_quota_take(&heap->bytes, block->size) : rp_out_of_memory();
+    if (status) {
+        rp_allocation_release(allocation);
+        rp_block_release(block);
+        return status;
+    }
+    block->quota = &heap->bytes;
+    allocation->block = block;
+    allocation->data = block->data;
     *out_allocation = allocation;
     return RP_OK;
 }

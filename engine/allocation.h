@@ -15,9 +15,15 @@ typedef struct rp_host_loan {
 /* Where a session's allocations come from. */
 typedef struct rp_heap {
     rp_memory *memory;
+    rp_quota bytes;
     rp_spares spares;
     rp_host_loan *ended_loans; /* for the session to give back once it holds no lock */
 } rp_heap;
+
+/* A block that counts against the session's quota. */
+RP_MUST_USE rp_status rp_heap_create_block(rp_heap *heap, size_t size, rp_block **out_block);
+RP_MUST_USE rp_status rp_heap_copy_block(rp_heap *heap, const char *data, size_t size,
+                                         rp_block **out_block);
 
 /* What weak references share, and which outlives the allocation. */
 typedef struct rp_anchor {
@@ -48,6 +54,10 @@ typedef struct rp_allocation {
 /* It has no gaps, so the caller must write all of it, or cover it. */
 RP_MUST_USE rp_status rp_allocation_create(rp_heap *heap, size_t size,
                                            rp_allocation **out_allocation);
+
+/* Takes over a block of the heap's memory, whatever happens. */
+RP_MUST_USE rp_status rp_allocation_adopt(rp_heap *heap, rp_block *block,
+                                          rp_allocation **out_allocation);
 
 /* Takes no memory until something is written to it. NULL if even that is too much. */
 rp_allocation *rp_allocation_create_claimed(rp_heap *heap, size_t size, rp_claim *claim);

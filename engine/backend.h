@@ -3,6 +3,7 @@
 #ifndef RP_ENGINE_BACKEND_H
 #define RP_ENGINE_BACKEND_H
 
+#include "base/deadline.h"
 #include "cache/cache.h"
 #include "engine/medium.h"
 #include "engine/spans.h"
@@ -24,9 +25,11 @@ typedef struct rp_instance rp_instance;
 /* Stands for the faults of a run that has been submitted. */
 typedef struct rp_ticket rp_ticket;
 
+/* A session's account of its builds. */
 typedef struct rp_build_counts {
     uint64_t kernels_compiled;
     uint64_t plans_built;
+    const rp_deadline *deadline; /* for the one that is under way; may be NULL */
 } rp_build_counts;
 
 /* A check in the data that did not hold (an index out of range, or a divisor of zero), or a custom
@@ -61,6 +64,11 @@ typedef struct rp_run {
     rp_ticket **out_ticket;
 
     rp_run_timing *timing; /* NULL unless the session is being profiled */
+
+    /* Either may be NULL. A back end that can stop a run does so with the deadline's error, and one
+     * that has intermediate values outside the workspace holds them to the quota. */
+    const rp_deadline *deadline;
+    const struct rp_quota *memory;
 } rp_run;
 
 /* For a back end that has reported a fault. */

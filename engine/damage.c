@@ -99,9 +99,9 @@ static rp_status save_state(const rp_damage *damage) {
         rp_operand *state = &replay->operands[RP_SLOT_STATE][index];
         if (rp_role_of(replay, index) == RP_STATE_UPDATED && !state->claim && !state->saved) {
             size_t size = state->tensor->layout.bytes;
-            RP_TRY(rp_block_create_copy(replay->session->tensors.heap.memory,
-                                        replay->addresses[RP_SLOT_STATE][index], size,
-                                        &state->saved));
+            RP_TRY(rp_heap_copy_block(&replay->session->tensors.heap,
+                                      replay->addresses[RP_SLOT_STATE][index], size,
+                                      &state->saved));
         }
     }
     return RP_OK;

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "base/arithmetic.h"
+#include "engine/hosting.h"
 #include "engine/options.h"
 #include "engine/session.h"
 
@@ -150,6 +151,16 @@ void rp_engine_release(rp_engine *engine) {
 
 uint64_t rp_engine_live_bytes(const rp_engine *engine) {
     return engine ? atomic_load(&engine->memory.live_bytes) : 0;
+}
+
+/* Whatever the block is to replace is still alive, and earlier requests may need memory yet. */
+rp_block *rp_engine_reserve(rp_engine *engine, size_t size) {
+    rp_memory *memory = &engine->memory;
+    rp_block *block = NULL;
+    if (memory->medium->is_host && size <= (memory->limit - memory->live_bytes) / 8) {
+        rp_status_free(rp_block_create(memory, size, &block));
+    }
+    return block;
 }
 
 rp_status rp_engine_connect(rp_engine *engine, rp_client **out_client) {

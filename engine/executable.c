@@ -6,6 +6,10 @@
 #include "cache/reservation.h"
 #include "compiler/generate.h"
 
+enum {
+    KERNELS_PER_THREAD = 16
+};
+
 typedef struct build {
     rp_executable *executable;
     const rp_supplier *supplier;
@@ -152,11 +156,30 @@ static rp_status refuse_to_compile(void *context) {
     return miss(context, rp_fail(RP_NOT_FOUND, "compiling is turned off"));
 }
 
+static rp_status plan_in_time(build *b, rp_compiled *out_compiled) {
+    b->scratch.deadline = b->counts->deadline;
+    rp_status status = rp_compile(&b->request, &b->scratch, out_compiled);
+    b->scratch.deadline = NULL;
+    return status;
+}
+
+/* A generator cannot be interrupted, so under a deadline it gets a few kernels at a time. */
+static rp_status generate_in_time(const build *b, const rp_generation *jobs, size_t count) {
+    const rp_supplier *supplier = b->supplier;
+    size_t most = b->counts->deadline ? (size_t)supplier->threads * KERNELS_PER_THREAD : count;
+    for (size_t done = 0; done < count; done += most) {
+        RP_TRY(rp_deadline_check(b->counts->deadline));
+        RP_TRY(rp_generate(jobs + done, count - done < most ? count - done : most, supplier->target,
+                           RP_CODE_OBJECT, supplier->threads));
+    }
+    return RP_OK;
+}
+
 static rp_status compile_and_load(void *context) {
     build *b = context;
     rp_compiled compiled;
     aim_at_request(b);
-    RP_TRY(rp_compile(&b->request, &b->scratch, &compiled));
+    RP_TRY(plan_in_time(b, &compiled));
     rp_plan_write(&compiled.plan, &b->plan);
     uint32_t missing = 0;
     RP_TRY(open_plan(b));
@@ -170,8 +193,7 @@ static rp_status compile_and_load(void *context) {
             jobs[job++] = (rp_generation){&compiled.kernels.items[i], &b->objects[i]};
         }
     }
-    rp_status status =
-        rp_generate(jobs, missing, b->supplier->target, RP_CODE_OBJECT, b->supplier->threads);
+    rp_status status = generate_in_time(b, jobs, missing);
     if (status) {
         return rp_status_code(status) == RP_UNSUPPORTED ? miss(b, status) : status;
     }

@@ -128,6 +128,14 @@ static size_t room_for_copy(const rp_frame *frame, uint32_t number) {
                : 0;
 }
 
+static size_t room_for_copies(const rp_frame *frame) {
+    size_t size = 0;
+    for (uint32_t i = 0; i < frame->plan->buffers.count; i++) {
+        size += room_for_copy(frame, i);
+    }
+    return size;
+}
+
 static rp_status move_to_copies(rp_frame *frame, rp_medium *medium, char *copies) {
     for (uint32_t i = 0; i < frame->plan->buffers.count; i++) {
         if (room_for_copy(frame, i) > 0) {
@@ -143,18 +151,47 @@ static rp_status move_to_copies(rp_frame *frame, rp_medium *medium, char *copies
 rp_status rp_frame_finish_on_copies(rp_frame *frame, rp_medium *medium,
                                     rp_status (*finish)(void *context), void *context) {
     bool outputs_remain = false;
-    size_t size = 1;
     for (uint32_t i = 0; i < frame->plan->buffers.count; i++) {
         outputs_remain |= is_used_after_commit(frame->plan, i, RP_PLACE_OUTPUT);
-        size += room_for_copy(frame, i);
     }
     if (!outputs_remain) {
         return RP_OK;
     }
+    size_t size = room_for_copies(frame) + 1;
     char *copies = NULL;
     RP_TRY(medium->allocate(medium, size, &copies));
     rp_status status = move_to_copies(frame, medium, copies);
     status = status ? status : finish(context);
+    medium->free(medium, copies, size);
+    return status;
+}
+
+bool rp_frame_commits_state(const rp_frame *frame) {
+    return room_for_copies(frame) > 0;
+}
+
+static rp_status copy_state(const rp_frame *frame, rp_medium *medium, char *copies, bool back) {
+    for (uint32_t i = 0; i < frame->plan->buffers.count; i++) {
+        if (room_for_copy(frame, i) > 0) {
+            size_t size = (size_t)rp_frame_value(frame, frame->plan->buffers.items[i].bytes);
+            char *state = frame->addresses[i];
+            RP_TRY(medium->copy(medium, back ? state : copies, back ? copies : state, size));
+            copies += room_for_copy(frame, i);
+        }
+    }
+    return RP_OK;
+}
+
+rp_status rp_frame_finish_or_undo(rp_frame *frame, rp_medium *medium,
+                                  rp_status (*finish)(void *context), void *context) {
+    size_t size = room_for_copies(frame) + 1;
+    char *copies = NULL;
+    RP_TRY(medium->allocate(medium, size, &copies));
+    rp_status status = copy_state(frame, medium, copies, false);
+    if (!status) {
+        status = finish(context);
+        rp_status_free(status ? copy_state(frame, medium, copies, true) : RP_OK);
+    }
     medium->free(medium, copies, size);
     return status;
 }

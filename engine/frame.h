@@ -66,4 +66,11 @@ static inline bool rp_check_has_failed(rp_fault fault) {
 RP_MUST_USE rp_status rp_frame_finish_on_copies(rp_frame *frame, rp_medium *medium,
                                                 rp_status (*finish)(void *context), void *context);
 
+/* Runs the stages after the commit point with `finish`, and if that fails puts the state back. */
+RP_MUST_USE rp_status rp_frame_finish_or_undo(rp_frame *frame, rp_medium *medium,
+                                              rp_status (*finish)(void *context), void *context);
+
+/* Whether those stages use any state. */
+bool rp_frame_commits_state(const rp_frame *frame);
+
 #endif

@@ -63,10 +63,15 @@ void rp_graph_table_release(rp_graph_table *table) {
 
 rp_status rp_graph_table_register(rp_graph_table *table, rp_graph *graph) {
     rp_known_graph *known = find_known(table, graph->id);
+    size_t before = known ? rp_graph_footprint(known->graph) : 0;
+    size_t growth = rp_graph_footprint(graph) > before ? rp_graph_footprint(graph) - before : 0;
+    RP_TRY(rp_quota_take(&table->bytes, growth));
     known = known ? known : add_known(table, graph);
     if (!known) {
+        rp_quota_give(&table->bytes, growth);
         return rp_out_of_memory();
     }
+    rp_quota_give(&table->bytes, before + growth - rp_graph_footprint(graph));
     rp_graph_retain(graph);
     rp_graph_release(known->graph);
     known->graph = graph;
@@ -82,6 +87,7 @@ rp_status rp_graph_table_unregister(rp_graph_table *table, rp_graph_id id) {
         return rp_graph_missing(id);
     }
     if (--known->registrations == 0) {
+        rp_quota_give(&table->bytes, rp_graph_footprint(known->graph));
         rp_graph_release(known->graph);
         known->graph = NULL;
     }

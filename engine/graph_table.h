@@ -6,6 +6,7 @@
 #ifndef RP_ENGINE_GRAPH_TABLE_H
 #define RP_ENGINE_GRAPH_TABLE_H
 
+#include "engine/quota.h"
 #include "graph/graph.h"
 
 #include <sys/queue.h>
@@ -34,7 +35,12 @@ typedef struct rp_graph_table {
     size_t idle_count;
     size_t held_count;
     uint64_t registrations_made;
+    rp_quota bytes; /* a graph's footprint counts once while it is registered, and once a replay */
 } rp_graph_table;
+
+static inline size_t rp_graph_footprint(const rp_graph *graph) {
+    return graph ? graph->arena.total : 0;
+}
 
 void rp_graph_table_initialize(rp_graph_table *table);
 void rp_graph_table_release(rp_graph_table *table);

@@ -129,19 +129,6 @@ rp_status rp_block_create(rp_memory *memory, size_t size, rp_block **out_block) 
     return status;
 }
 
-rp_status rp_block_create_copy(rp_memory *memory, const char *data, size_t size,
-                               rp_block **out_block) {
-    rp_block *block = NULL;
-    RP_TRY(rp_block_create(memory, size, &block));
-    rp_status status = memory->medium->copy(memory->medium, block->data, data, size);
-    if (status) {
-        rp_block_release(block);
-        return status;
-    }
-    *out_block = block;
-    return RP_OK;
-}
-
 /* The peak counts sizes, and the same blocks may take an eighth more in the pool. */
 static uint64_t pool_bound(const rp_memory *memory) {
     uint64_t peak = memory->peak_bytes + (memory->peak_bytes >> STEP_BITS);
@@ -153,6 +140,10 @@ static uint64_t pool_bound(const rp_memory *memory) {
 void rp_block_release(rp_block *block) {
     if (!block) {
         return;
+    }
+    if (block->quota) {
+        rp_quota_give(block->quota, block->size);
+        block->quota = NULL;
     }
     rp_memory *memory = block->memory;
     RP_POISON(block->data, watched(memory, block->size));

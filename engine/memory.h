@@ -4,6 +4,7 @@
 #define RP_ENGINE_MEMORY_H
 
 #include "engine/medium.h"
+#include "engine/quota.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -21,6 +22,7 @@ typedef struct rp_block {
     size_t size;
     size_t capacity; /* of its size class */
     struct rp_memory *memory;
+    rp_quota *quota; /* that it counts against, or NULL */
     LIST_ENTRY(rp_block) class_link;
     TAILQ_ENTRY(rp_block) age_link;
 } rp_block;
@@ -51,8 +53,6 @@ void rp_memory_trim(rp_memory *memory);
 
 /* The content is undefined, and may be another session's. */
 RP_MUST_USE rp_status rp_block_create(rp_memory *memory, size_t size, rp_block **out_block);
-RP_MUST_USE rp_status rp_block_create_copy(rp_memory *memory, const char *data, size_t size,
-                                           rp_block **out_block);
 void rp_block_release(rp_block *block);
 
 #endif

@@ -75,7 +75,7 @@ static rp_shared_program *announce(rp_program_table *table, const rp_shared_prog
 }
 
 /* A device that runs from its bundles alone never opens the cache. */
-static void store_graph(rp_program_table *table, const rp_graph *graph) {
+void rp_program_table_store_graph(rp_program_table *table, const rp_graph *graph) {
     if (rp_supplier_bundle_of(table->supplier, graph->id)) {
         return;
     }
@@ -107,7 +107,7 @@ static rp_status build(rp_program_table *table, rp_shared_program *shared,
     if (status) {
         free_program(table, shared);
     } else {
-        store_graph(table, shared->graph);
+        rp_program_table_store_graph(table, shared->graph);
     }
     return status;
 }

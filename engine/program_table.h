@@ -40,8 +40,11 @@ RP_MUST_USE rp_status rp_program_table_acquire(rp_program_table *table, rp_graph
                                                rp_shared_program **out_program);
 void rp_program_table_give_back(rp_program_table *table, rp_shared_program *program);
 
-/* A graph of one of the bundles; or one for which this or an earlier process built a program, if
- * the cache still has it. */
+/* Puts the graph in the cache, as building a program for it does. */
+void rp_program_table_store_graph(rp_program_table *table, const rp_graph *graph);
+
+/* A graph of one of the bundles; or one that this or an earlier process has stored, if the cache
+ * still has it. */
 RP_MUST_USE rp_status rp_program_table_recall_graph(rp_program_table *table, rp_graph_id id,
                                                     rp_graph **out_graph);
 

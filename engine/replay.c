@@ -25,6 +25,13 @@ static rp_status allocate_slots(void *context) {
     return RP_OK;
 }
 
+static rp_status take_quotas(rp_session *session, const rp_graph *graph) {
+    RP_TRY(rp_quota_take(&session->tensors.handles, 1));
+    rp_status status = rp_quota_take(&session->graphs.bytes, rp_graph_footprint(graph));
+    rp_quota_give(&session->tensors.handles, status != RP_OK);
+    return status;
+}
+
 rp_status rp_session_replay_create(rp_session *session, rp_known_graph *known,
                                    uint32_t donated_states, rp_session_replay **out_replay) {
     uint32_t states = known->graph->ir->slots[RP_SLOT_STATE].count;
@@ -34,8 +41,10 @@ rp_status rp_session_replay_create(rp_session *session, rp_known_graph *known,
                        states);
     }
     rp_session_replay *replay = malloc(sizeof *replay);
-    if (!replay) {
-        return rp_out_of_memory();
+    rp_status status = replay ? take_quotas(session, known->graph) : rp_out_of_memory();
+    if (status) {
+        free(replay);
+        return status;
     }
     *replay = (rp_session_replay){.session = session,
                                   .known = known,
@@ -43,7 +52,7 @@ rp_status rp_session_replay_create(rp_session *session, rp_known_graph *known,
                                   .ir = known->graph->ir,
                                   .first_donated = states - donated_states};
     rp_graph_table_hold(&session->graphs, known);
-    rp_status status = rp_arena_guard(&replay->arena, allocate_slots, replay);
+    status = rp_arena_guard(&replay->arena, allocate_slots, replay);
     if (status) {
         rp_session_replay_release(replay);
         return status;
@@ -56,6 +65,8 @@ void rp_session_replay_release(rp_session_replay *replay) {
     if (replay) {
         rp_variants_release(&replay->variants, replay->session->programs);
         rp_graph_table_let_go(&replay->session->graphs, replay->known);
+        rp_quota_give(&replay->session->tensors.handles, 1);
+        rp_quota_give(&replay->session->graphs.bytes, rp_graph_footprint(replay->graph));
         rp_graph_release(replay->graph);
         rp_arena_release(&replay->arena);
         free(replay);
@@ -130,9 +141,8 @@ static rp_status reserve_workspace(rp_session *session, size_t size) {
     }
     rp_block_release(session->workspace);
     session->workspace = NULL;
-    return rp_status_prefix(
-        rp_block_create(session->tensors.heap.memory, size, &session->workspace),
-        "the graph's intermediate values");
+    return rp_status_prefix(rp_heap_create_block(&session->tensors.heap, size, &session->workspace),
+                            "the graph's intermediate values");
 }
 
 static rp_status prepare(rp_session_replay *replay) {
@@ -163,8 +173,12 @@ static void leave_pending(rp_session_replay *replay, rp_ticket *ticket) {
 static rp_status build(rp_session_replay *replay, rp_variant *variant) {
     rp_session *session = replay->session;
     int64_t start_ns = rp_now_ns();
+    rp_deadline deadline =
+        rp_deadline_start("compile_ms", session->compile_ms, &session->abandoned);
+    session->built.deadline = session->compile_ms ? &deadline : NULL;
     rp_status status =
         rp_variant_build(variant, session->programs, replay->graph, replay->known, &session->built);
+    session->built.deadline = NULL;
     if (session->profiler) {
         rp_profiler_note_compile(session->profiler, start_ns);
     }
@@ -193,7 +207,13 @@ static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage, bo
         .random = session->random,
         .workspace = session->workspace->data,
         .out_ticket = may_defer ? &ticket : NULL,
+        .memory = &session->tensors.heap.bytes,
     };
+    rp_deadline deadline;
+    if (session->run_ms) {
+        deadline = rp_deadline_start("run_ms", session->run_ms, &session->abandoned);
+        run.deadline = &deadline;
+    }
     RP_TRY(rp_damage_watch(damage, &run));
     session->random.counter += replay->ir->draws;
     session->runs++;

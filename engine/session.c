@@ -78,16 +78,8 @@ static rp_status missing_replay(rp_replay_id id) {
     return rp_fail(RP_NOT_FOUND, "this session has no replay %" PRIu64, id);
 }
 
-/* The request's id names no replay. */
-static rp_status start_replay(rp_session *session, const rp_execution *execution,
-                              rp_graph_id graph) {
-    if (execution->replay == 0) {
-        return rp_fail(RP_INVALID_ARGUMENT, "0 is not a replay id");
-    }
-    rp_known_graph *known = rp_graph_table_find(&session->graphs, graph);
-    if (!known) {
-        return rp_graph_missing(graph);
-    }
+static rp_status add_replay(rp_session *session, const rp_execution *execution,
+                            rp_known_graph *known) {
     rp_session_replay *replay = NULL;
     RP_TRY(rp_session_replay_create(session, known, execution->donated_states, &replay));
     rp_status status = rp_map_insert(&session->replays, execution->replay, replay);
@@ -95,6 +87,34 @@ static rp_status start_replay(rp_session *session, const rp_execution *execution
         rp_session_replay_release(replay);
     }
     return status;
+}
+
+/* The graph is registered only for as long as it takes the replay to hold it. */
+static rp_status add_replay_of_stored(rp_session *session, const rp_execution *execution,
+                                      rp_graph_id id) {
+    rp_graph *graph = NULL;
+    rp_status status = rp_program_table_recall_graph(session->programs, id, &graph);
+    if (rp_status_code(status) == RP_NOT_FOUND) {
+        rp_status_free(status);
+        return rp_graph_missing(id);
+    }
+    status = status ? status : rp_graph_table_register(&session->graphs, graph);
+    rp_graph_release(graph);
+    RP_TRY(status);
+    status = add_replay(session, execution, rp_graph_table_find(&session->graphs, id));
+    rp_status_free(rp_graph_table_unregister(&session->graphs, id));
+    return status;
+}
+
+/* The request's id names no replay. */
+static rp_status start_replay(rp_session *session, const rp_execution *execution,
+                              rp_graph_id graph) {
+    if (execution->replay == 0) {
+        return rp_fail(RP_INVALID_ARGUMENT, "0 is not a replay id");
+    }
+    rp_known_graph *known = rp_graph_table_find(&session->graphs, graph);
+    return known ? add_replay(session, execution, known)
+                 : add_replay_of_stored(session, execution, graph);
 }
 
 /* Takes the highest state that the request binds for the graph's last. */
@@ -375,7 +395,8 @@ rp_status rp_session_create(rp_engine *engine, rp_memory *memory, rp_program_tab
                             .engine = engine,
                             .programs = programs,
                             .pending = {.backend = programs->backend, .log = &session->failures},
-                            .tensors.heap.memory = memory};
+                            .tensors.heap.memory = memory,
+                            .weak.handles = &session->tensors.handles};
     pthread_mutex_init(&session->lock, NULL);
     rp_failure_log_initialize(&session->failures);
     rp_graph_table_initialize(&session->graphs);

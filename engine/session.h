@@ -26,6 +26,8 @@ typedef struct rp_session {
     rp_random_state random;
     rp_build_counts built;
     uint64_t runs;
+    uint64_t compile_ms; /* limits, or 0 */
+    uint64_t run_ms;
     rp_profiler *profiler; /* NULL unless a profiling window is open */
 } rp_session;
 

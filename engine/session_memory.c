@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/dtype.h"
+#include "engine/hosting.h"
 #include "engine/session.h"
 #include "engine/transfer.h"
 
@@ -44,6 +45,18 @@ rp_status rp_session_upload(rp_client *client, rp_tensor_id id, const rp_array *
         status = medium->write(medium, rp_stored_tensor_data(tensor), array->data, layout.bytes);
     }
     return conclude_write(session, id, &layout, status);
+}
+
+void rp_engine_upload_block(rp_client *session, rp_tensor_id id, const rp_array *array,
+                            rp_block *block) {
+    const rp_layout layout = {array->dtype, array->shape, block->size};
+    rp_session *entered = rp_session_enter_to_upload(session);
+    rp_status_free(rp_tensor_table_remove(&entered->tensors, id));
+    rp_allocation *allocation = NULL;
+    rp_status status = rp_allocation_adopt(&entered->tensors.heap, block, &allocation);
+    status = status ? status : rp_tensor_table_put(&entered->tensors, id, allocation, 0, &layout);
+    rp_allocation_release(allocation);
+    conclude_write(entered, id, &layout, status);
 }
 
 void rp_engine_refuse_upload(rp_client *session, rp_tensor_id id, rp_status cause) {

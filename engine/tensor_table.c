@@ -30,12 +30,11 @@ static rp_status find_or_add(rp_tensor_table *table, rp_tensor_id id,
     if (id == 0) {
         return rp_fail(RP_INVALID_ARGUMENT, "0 is not a tensor id");
     }
+    RP_TRY(rp_quota_take(&table->handles, 1));
     rp_stored_tensor *tensor = rp_spares_take(&table->spares, sizeof *tensor);
-    if (!tensor) {
-        return rp_out_of_memory();
-    }
-    rp_status status = rp_map_insert(&table->tensors, id, tensor);
+    rp_status status = tensor ? rp_map_insert(&table->tensors, id, tensor) : rp_out_of_memory();
     if (status) {
+        rp_quota_give(&table->handles, 1);
         free(tensor);
         return status;
     }
@@ -66,6 +65,7 @@ rp_status rp_tensor_table_remove(rp_tensor_table *table, rp_tensor_id id) {
     }
     set_content(tensor, NULL, NULL);
     rp_spares_give(&table->spares, tensor, sizeof *tensor);
+    rp_quota_give(&table->handles, 1);
     return RP_OK;
 }
 

@@ -32,7 +32,8 @@ typedef struct rp_tensor_table {
     rp_map tensors;
     rp_spares spares;
     rp_heap heap;
-    uint64_t stamp; /* the latest that was given out */
+    rp_quota handles; /* which weak references and replays count against too */
+    uint64_t stamp;   /* the latest that was given out */
 } rp_tensor_table;
 
 void rp_tensor_table_release(rp_tensor_table *table);

@@ -24,11 +24,7 @@ void rp_weak_table_release(rp_weak_table *table) {
     rp_map_release(&table->references, free_reference);
 }
 
-rp_status rp_weak_table_add(rp_weak_table *table, rp_weak_id id, const rp_stored_tensor *tensor) {
-    if (id == 0) {
-        return rp_fail(RP_INVALID_ARGUMENT, "0 is not the id of a weak reference");
-    }
-    free_reference(rp_map_remove(&table->references, id));
+static rp_status insert(rp_weak_table *table, rp_weak_id id, const rp_stored_tensor *tensor) {
     weak_reference *reference = malloc(sizeof *reference);
     if (!reference) {
         return rp_out_of_memory();
@@ -46,11 +42,27 @@ rp_status rp_weak_table_add(rp_weak_table *table, rp_weak_id id, const rp_stored
     return status;
 }
 
-rp_status rp_weak_table_remove(rp_weak_table *table, rp_weak_id id) {
+static bool forget(rp_weak_table *table, rp_weak_id id) {
     weak_reference *reference = rp_map_remove(&table->references, id);
-    rp_status status = reference ? RP_OK : missing_reference(id);
+    bool existed = reference != NULL;
+    rp_quota_give(table->handles, existed);
     free_reference(reference);
+    return existed;
+}
+
+rp_status rp_weak_table_add(rp_weak_table *table, rp_weak_id id, const rp_stored_tensor *tensor) {
+    if (id == 0) {
+        return rp_fail(RP_INVALID_ARGUMENT, "0 is not the id of a weak reference");
+    }
+    forget(table, id);
+    RP_TRY(rp_quota_take(table->handles, 1));
+    rp_status status = insert(table, id, tensor);
+    rp_quota_give(table->handles, status != RP_OK);
     return status;
+}
+
+rp_status rp_weak_table_remove(rp_weak_table *table, rp_weak_id id) {
+    return forget(table, id) ? RP_OK : missing_reference(id);
 }
 
 rp_status rp_weak_table_upgrade(const rp_weak_table *table, rp_weak_id id, rp_tensor_table *tensors,

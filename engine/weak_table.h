@@ -4,9 +4,9 @@
 
 #include "engine/tensor_table.h"
 
-/* All zero is an empty table. */
 typedef struct rp_weak_table {
     rp_map references;
+    rp_quota *handles;
 } rp_weak_table;
 
 void rp_weak_table_release(rp_weak_table *table);

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-._" DIGITS
@@ -55,22 +56,35 @@ static rp_status take_address(const char **text, char terminator, rp_address *ad
 }
 
 rp_status rp_address_parse(const char *text, rp_address *out_address) {
+    out_address->tls = false;
     return take_address(&text, '\0', out_address);
 }
 
-rp_address_text rp_address_format(const rp_address *address) {
+static rp_address_text format(const char *scheme, const rp_address *address) {
     rp_address_text result;
-    snprintf(result.text, sizeof result.text, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d",
-             address->host, address->port);
+    snprintf(result.text, sizeof result.text, strchr(address->host, ':') ? "%s[%s]:%d" : "%s%s:%d",
+             scheme, address->host, address->port);
     return result;
 }
 
+rp_address_text rp_address_format(const rp_address *address) {
+    return format("", address);
+}
+
+rp_address_text rp_url_format(const rp_address *address) {
+    return format(address->tls ? "wss://" : "ws://", address);
+}
+
+bool rp_addresses_match(const rp_address *one, const rp_address *other) {
+    return one->tls == other->tls && one->port == other->port &&
+           strcasecmp(one->host, other->host) == 0;
+}
+
 rp_status rp_url_parse(const char *url, rp_address *out_address, uint32_t *out_index) {
-    if (take_prefix(&url, "wss://")) {
-        return rp_fail(RP_UNSUPPORTED, "this release has no TLS; use ws://");
-    }
-    if (!take_prefix(&url, "ws://")) {
-        return rp_fail(RP_INVALID_ARGUMENT, "a server's URL has the form ws://HOST[:PORT][/INDEX]");
+    out_address->tls = take_prefix(&url, "wss://");
+    if (!out_address->tls && !take_prefix(&url, "ws://")) {
+        return rp_fail(RP_INVALID_ARGUMENT,
+                       "a server's URL has the form ws://HOST[:PORT][/INDEX], or wss:// for TLS");
     }
     RP_TRY(take_address(&url, '/', out_address));
     *out_index = 0;

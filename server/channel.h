@@ -1,24 +1,15 @@
 /* A client's end of a session: it sends requests and matches replies to queries. Any thread may use
- * it. The first fault of the connection breaks it for good: that call and all later ones give the
- * same error, which names the URL. */
+ * it. The first fault that resuming cannot mend breaks it for good: that call and all later ones
+ * give the same error, which names the URL. */
 #ifndef RP_SERVER_CHANNEL_H
 #define RP_SERVER_CHANNEL_H
 
-#include "server/protocol.h"
+#include "server/link.h"
 
 #include <stdatomic.h>
 #include <sys/queue.h>
 
 typedef struct rp_channel rp_channel;
-
-/* `message` points into the two buffers. */
-typedef struct rp_reply {
-    rp_message message;
-    rp_writer bytes;
-    rp_writer lists;
-} rp_reply;
-
-void rp_reply_release(rp_reply *reply);
 
 /* A query whose reply may be yet to come. The channel owns it from start to finish. */
 typedef struct rp_question {
@@ -29,8 +20,11 @@ typedef struct rp_question {
     rp_reply reply;
 } rp_question;
 
-/* Connects and says hello. A `timeout_ms` of 0 takes the default. */
-RP_MUST_USE rp_status rp_channel_open(const char *url, int timeout_ms, rp_channel **out_channel);
+/* Connects and says hello. `options` is whole. */
+RP_MUST_USE rp_status rp_channel_open(const char *url, const rp_device_options *options,
+                                      rp_channel **out_channel);
+
+const rp_address *rp_channel_address(const rp_channel *channel);
 
 /* Sends what is held back, and gives the server one timeout to finish the session's work. */
 void rp_channel_close(rp_channel *channel);

@@ -1,21 +1,42 @@
 #include "server/dispatch.h"
 
 #include "base/arithmetic.h"
+#include "base/clock.h"
 #include "base/dtype.h"
+#include "engine/hosting.h"
 #include "engine/region.h"
 #include "engine/timings.h"
+#include "server/transfer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* About how much more memory a graph takes than its file. */
+#define GRAPH_EXPANSION 16
+
 typedef struct request_call {
-    const rp_host *host;
+    rp_tenant *tenant;
+    rp_host *host;
     rp_client *client;
     const rp_client_api *api;
     const rp_message *request;
+    rp_packet *packet;
     rp_packet *reply;
+    int64_t start_ns;
 } request_call;
+
+/* Each event has the time since the one before it, or since the call began. */
+static void report(request_call *call, rp_server_event event) {
+    int64_t now = rp_now_ns();
+    event.duration_ns = now - call->start_ns;
+    call->start_ns = now;
+    rp_telemetry_report(&call->host->telemetry, &call->tenant->guest, event);
+}
+
+static void report_bytes(request_call *call, rp_server_event_kind kind, uint64_t bytes) {
+    report(call, (rp_server_event){.kind = kind, .bytes = bytes});
+}
 
 /* Commands. What is wrong with their content becomes a failure in the engine, and they return an
  * error only when even that cannot be recorded. */
@@ -27,7 +48,14 @@ static rp_status serve_upload(request_call *call) {
         rp_engine_refuse_upload(call->client, call->request->id, damage);
         return RP_OK;
     }
-    return call->api->upload(call->client, call->request->id, &array);
+    if (call->packet->block) {
+        rp_engine_upload_block(call->client, call->request->id, &array, call->packet->block);
+        call->packet->block = NULL;
+    } else {
+        RP_TRY(call->api->upload(call->client, call->request->id, &array));
+    }
+    report_bytes(call, RP_SERVER_UPLOAD, call->request->payload.size);
+    return RP_OK;
 }
 
 static rp_status serve_fill(request_call *call) {
@@ -64,8 +92,10 @@ static rp_status serve_write_region(request_call *call) {
                                        request->payload.size));
         return RP_OK;
     }
-    return call->api->write_region(call->client, request->id, &request->region,
-                                   request->payload.data);
+    RP_TRY(call->api->write_region(call->client, request->id, &request->region,
+                                   request->payload.data));
+    report_bytes(call, RP_SERVER_UPLOAD, size);
+    return RP_OK;
 }
 
 static rp_status serve_copy(request_call *call) {
@@ -93,16 +123,52 @@ static rp_execution execution_of(const rp_message *request) {
                           .donated_states = request->donated_states};
 }
 
+/* `graph` is NULL unless it came with the request. */
+static rp_status execute(request_call *call, rp_graph *graph, const rp_execution *execution) {
+    rp_server_event event = {.kind = RP_SERVER_GRAPH_EXECUTED};
+    uint64_t before = call->tenant->runs;
+    RP_TRY(graph ? call->api->register_and_execute(call->client, graph, execution)
+                 : call->api->execute(call->client, execution));
+    call->tenant->runs = rp_engine_count_runs(call->client, execution->replay, &event.graph);
+    event.runs = call->tenant->runs - before;
+    if (event.runs > 0) {
+        report(call, event);
+    }
+    return RP_OK;
+}
+
+/* The caller releases the graph, whatever happens. */
+static rp_status decode_graph(const rp_server_limits *limits, rp_bytes bytes,
+                              rp_graph **out_graph) {
+    if (bytes.size > limits->graph_bytes / GRAPH_EXPANSION) {
+        return rp_fail(RP_LIMIT_EXCEEDED,
+                       "the graph has %zu bytes, over 1/%d of the limit graph_bytes, %" PRIu64,
+                       bytes.size, GRAPH_EXPANSION, limits->graph_bytes);
+    }
+    RP_TRY(rp_graph_decode(bytes.data, bytes.size, out_graph));
+    if (rp_graph_op_count(*out_graph) > limits->graph_ops) {
+        return rp_fail(RP_LIMIT_EXCEEDED,
+                       "the graph has %zu ops, but the limit graph_ops is %" PRIu64,
+                       rp_graph_op_count(*out_graph), limits->graph_ops);
+    }
+    return RP_OK;
+}
+
 /* `execution` may be NULL. */
 static rp_status register_payload(request_call *call, const rp_execution *execution) {
     rp_bytes bytes = call->request->payload;
     rp_graph *graph = NULL;
-    rp_status status = rp_graph_decode(bytes.data, bytes.size, &graph);
+    rp_status status = decode_graph(&call->host->limits, bytes, &graph);
     if (status) {
+        rp_graph_release(graph);
         rp_engine_refuse_graph(call->client, execution, status);
         return RP_OK;
     }
-    status = execution ? call->api->register_and_execute(call->client, graph, execution)
+    rp_engine_keep_graph(call->client, graph);
+    report(call, (rp_server_event){.kind = RP_SERVER_GRAPH_REGISTERED,
+                                   .graph = rp_graph_get_id(graph),
+                                   .bytes = bytes.size});
+    status = execution ? execute(call, graph, execution)
                        : call->api->register_graph(call->client, graph);
     rp_graph_release(graph);
     return status;
@@ -118,7 +184,7 @@ static rp_status serve_release_graph(request_call *call) {
 
 static rp_status serve_execute(request_call *call) {
     rp_execution execution = execution_of(call->request);
-    return call->api->execute(call->client, &execution);
+    return execute(call, NULL, &execution);
 }
 
 static rp_status serve_register_and_execute(request_call *call) {
@@ -171,12 +237,21 @@ static rp_status answer_with_elements(request_call *call, rp_message reply, void
     return RP_OK;
 }
 
+/* Takes over its content. */
+static rp_status answer_with_writer(request_call *call, rp_message reply, rp_writer *payload) {
+    if (payload->failed) {
+        rp_writer_release(payload);
+        return rp_out_of_memory();
+    }
+    return answer_with_elements(call, reply, payload->data, payload->size);
+}
+
 static rp_status check_reply_size(const request_call *call, uint64_t size) {
     uint64_t limit = call->host->limits.message_bytes;
     if (size > limit) {
         return rp_fail(RP_LIMIT_EXCEEDED,
                        "the reply to %s needs a message of %" PRIu64
-                       " bytes, and the limit is %" PRIu64,
+                       " bytes, but the limit message_bytes is %" PRIu64,
                        rp_message_name(call->request->type), size, limit);
     }
     return RP_OK;
@@ -201,6 +276,7 @@ static rp_status serve_list_devices(request_call *call) {
 
 static rp_status serve_sync(request_call *call) {
     RP_TRY(call->api->sync(call->client));
+    report_bytes(call, RP_SERVER_SYNC, 0);
     return answer(call, (rp_message){.type = RP_REPLY_DONE});
 }
 
@@ -208,11 +284,32 @@ static size_t bytes_of(const rp_array *array) {
     return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
 }
 
+/* Large elements are sent from where they lie. */
+static rp_status answer_with_exposed(request_call *call, const rp_array *array) {
+    rp_message reply = {.type = RP_REPLY_ARRAY, .dtype = array->dtype, .shape = array->shape};
+    if (bytes_of(array) < RP_LARGE_BYTES) {
+        reply.payload = (rp_bytes){array->data, bytes_of(array)};
+        return answer(call, reply);
+    }
+    RP_TRY(answer(call, reply));
+    call->reply->tail = array->data;
+    call->reply->tail_size = bytes_of(array);
+    call->reply->borrowed = true;
+    return RP_OK;
+}
+
 static rp_status serve_read(request_call *call) {
+    rp_tensor_id id = call->request->id;
+    RP_TRY(check_reply_size(call, rp_engine_measure_read(call->client, &id, 1)));
+    bool exposes = rp_engine_can_expose(call->client);
     rp_array array;
-    RP_TRY(call->api->read(call->client, call->request->id, &array));
-    rp_message reply = {.type = RP_REPLY_ARRAY, .dtype = array.dtype, .shape = array.shape};
-    return answer_with_elements(call, reply, array.data, bytes_of(&array));
+    RP_TRY((exposes ? call->api->expose : call->api->read)(call->client, id, &array));
+    report_bytes(call, RP_SERVER_READ, bytes_of(&array));
+    if (exposes) {
+        return answer_with_exposed(call, &array);
+    }
+    call->reply = rp_packet_of_array(&array);
+    return call->reply ? RP_OK : rp_out_of_memory();
 }
 
 static rp_status serve_read_region(request_call *call) {
@@ -227,6 +324,7 @@ static rp_status serve_read_region(request_call *call) {
         free(data);
         return status;
     }
+    report_bytes(call, RP_SERVER_READ, size);
     rp_message reply = {.type = RP_REPLY_ARRAY, .dtype = RP_U8, .shape = RP_SHAPE((rp_dim)size)};
     return answer_with_elements(call, reply, data, size);
 }
@@ -238,12 +336,9 @@ static rp_status answer_with_arrays(request_call *call, rp_array *arrays, size_t
         rp_write(&elements, arrays[i].data, bytes_of(&arrays[i]));
         free(arrays[i].data);
     }
-    if (elements.failed) {
-        rp_writer_release(&elements);
-        return rp_out_of_memory();
-    }
+    report_bytes(call, RP_SERVER_READ, elements.size);
     rp_message reply = {.type = RP_REPLY_ARRAYS, .arrays = arrays, .count = count};
-    return answer_with_elements(call, reply, elements.data, elements.size);
+    return answer_with_writer(call, reply, &elements);
 }
 
 /* A short request can name a large tensor many times, so the size is checked before any copy. */
@@ -271,6 +366,27 @@ static rp_status serve_describe_graph(request_call *call) {
     rp_status status = answer(call, reply);
     rp_graph_release(graph);
     return status;
+}
+
+static void write_slots(const rp_graph *graph, rp_slot_kind kind, rp_writer *bytes) {
+    rp_write_varint(bytes, rp_graph_slot_count(graph, kind));
+    for (size_t index = 0; index < rp_graph_slot_count(graph, kind); index++) {
+        rp_slot_info slot = rp_graph_slot(graph, kind, index);
+        rp_write_sized(bytes, slot.name, strlen(slot.name));
+        rp_write_sized(bytes, slot.type, strlen(slot.type));
+        rp_write_varint(bytes, slot.dtype);
+    }
+}
+
+static rp_status serve_describe_slots(request_call *call) {
+    rp_graph *graph = NULL;
+    RP_TRY(call->api->describe_graph(call->client, call->request->graph, &graph));
+    rp_writer bytes = {0};
+    for (rp_slot_kind kind = 0; kind < RP_SLOT_KINDS; kind++) {
+        write_slots(graph, kind, &bytes);
+    }
+    rp_graph_release(graph);
+    return answer_with_writer(call, (rp_message){.type = RP_REPLY_SLOTS}, &bytes);
 }
 
 static rp_status serve_random_state(request_call *call) {
@@ -309,12 +425,26 @@ static rp_status serve_profile_end(request_call *call) {
     rp_writer bytes = {0};
     rp_timings_encode(timings, &bytes);
     free(timings);
-    if (bytes.failed) {
-        rp_writer_release(&bytes);
-        return rp_out_of_memory();
-    }
-    return answer_with_elements(call, (rp_message){.type = RP_REPLY_TIMINGS}, bytes.data,
-                                bytes.size);
+    return answer_with_writer(call, (rp_message){.type = RP_REPLY_TIMINGS}, &bytes);
+}
+
+static rp_status serve_offer(request_call *call) {
+    rp_secret capability;
+    RP_TRY(rp_transfer_offer(call->tenant, call->request->id, &capability));
+    return answer(
+        call, (rp_message){.type = RP_REPLY_CAPABILITY, .payload = rp_secret_bytes(&capability)});
+}
+
+static rp_status serve_take(request_call *call) {
+    const rp_message *request = call->request;
+    RP_TRY(rp_transfer_take(call->tenant, request->id, request->peer, request->payload));
+    return answer(call, (rp_message){.type = RP_REPLY_DONE});
+}
+
+static rp_status serve_can_take(request_call *call) {
+    rp_bytes url = call->request->peer;
+    return answer_number(call,
+                         !url.size || rp_peer_find(call->host->peers, call->host->peer_count, url));
 }
 
 static const struct handler {
@@ -353,22 +483,33 @@ static const struct handler {
     [RP_REQUEST_PROFILE_START] = {serve_profile_start, false},
     [RP_REQUEST_PROFILE_END] = {serve_profile_end, true},
     [RP_REQUEST_PROFILE_ABANDON] = {serve_profile_abandon, false},
+    [RP_REQUEST_OFFER] = {serve_offer, true},
+    [RP_REQUEST_TAKE] = {serve_take, true},
+    [RP_REQUEST_CAN_TAKE] = {serve_can_take, true},
+    [RP_REQUEST_DESCRIBE_SLOTS] = {serve_describe_slots, true},
 };
 
-rp_status rp_dispatch(const rp_host *host, rp_client *client, const rp_message *request,
+rp_status rp_dispatch(rp_tenant *tenant, const rp_message *request, rp_packet *packet,
                       rp_packet **out_reply) {
     *out_reply = NULL;
     if (request->type >= RP_COUNT_OF(handlers) || !handlers[request->type].serve) {
         return rp_fail(RP_PROTOCOL_ERROR, "\"%s\" is not a request of a running session",
                        rp_message_name(request->type));
     }
-    request_call call = {host, client, client->api, request, NULL};
+    request_call call = {.tenant = tenant,
+                         .host = tenant->host,
+                         .client = tenant->client,
+                         .api = tenant->client->api,
+                         .request = request,
+                         .packet = packet,
+                         .start_ns = rp_now_ns()};
     rp_status status = handlers[request->type].serve(&call);
     if (!handlers[request->type].query) {
         return status;
     }
     status = status ? status : check_reply_size(&call, rp_packet_size(call.reply));
     if (status) {
+        rp_telemetry_report_error(&tenant->host->telemetry, &tenant->guest, status);
         rp_packet_free(call.reply);
         call.reply = rp_packet_of_status(RP_REPLY_ERROR, status);
     }

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdbool.h>
@@ -30,6 +31,20 @@ static bool find_loopback(const rp_address *address, socket_address *out_address
            IN6_IS_ADDR_LOOPBACK(&out_address->v6.sin6_addr);
 }
 
+static rp_status resolve(const rp_address *address, socket_address *out_address) {
+    struct addrinfo *found = NULL;
+    int error =
+        getaddrinfo(address->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (error) {
+        return rp_fail(RP_NOT_FOUND, "cannot find the host: %s", gai_strerror(error));
+    }
+    memcpy(out_address, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    bool v4 = out_address->any.sa_family == AF_INET;
+    *(v4 ? &out_address->v4.sin_port : &out_address->v6.sin6_port) = htons(address->port);
+    return RP_OK;
+}
+
 static rp_address describe(const socket_address *address) {
     bool v4 = address->any.sa_family == AF_INET;
     rp_address result = {.port = ntohs(v4 ? address->v4.sin_port : address->v6.sin6_port)};
@@ -48,28 +63,39 @@ static bool bind_and_listen(int listener, socket_address *address) {
            getsockname(listener, &address->any, &size) == 0;
 }
 
-rp_status rp_listener_open(const char *address, int *out_socket, rp_address *out_bound) {
+rp_status rp_listener_open(const char *address, bool anywhere, int *out_socket,
+                           rp_address *out_bound) {
     rp_address wanted;
     RP_TRY(rp_address_parse(address, &wanted));
-    socket_address loopback = {0};
-    if (!find_loopback(&wanted, &loopback)) {
-        return rp_fail(RP_INVALID_ARGUMENT,
-                       "the server has no authentication, so it listens only on loopback "
-                       "(127.0.0.1, localhost or [::1]); reach it from elsewhere through an SSH "
-                       "tunnel");
+    socket_address place = {0};
+    if (!find_loopback(&wanted, &place)) {
+        RP_TRY(anywhere ? resolve(&wanted, &place)
+                        : rp_fail(RP_INVALID_ARGUMENT,
+                                  "beyond loopback a server needs TLS (--key or --tls-cert) and "
+                                  "authentication (--token-file or --allow-keys), or --insecure"));
     }
-    int listener = socket(loopback.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int listener = socket(place.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener < 0) {
         return rp_fail(RP_IO_ERROR, "%s", strerror(errno));
     }
-    if (!bind_and_listen(listener, &loopback)) {
+    if (!bind_and_listen(listener, &place)) {
         rp_status status = rp_fail(RP_IO_ERROR, "%s", strerror(errno));
         close(listener);
         return status;
     }
     *out_socket = listener;
-    *out_bound = describe(&loopback);
+    *out_bound = describe(&place);
     return RP_OK;
+}
+
+rp_address_text rp_socket_peer(int connection) {
+    socket_address peer = {0};
+    getpeername(connection, &peer.any, &(socklen_t){sizeof peer});
+    if (peer.any.sa_family != AF_INET && peer.any.sa_family != AF_INET6) {
+        return (rp_address_text){""};
+    }
+    rp_address address = describe(&peer);
+    return rp_address_format(&address);
 }
 
 int rp_listener_accept(int listener) {

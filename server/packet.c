@@ -1,5 +1,7 @@
 #include "server/packet.h"
 
+#include "base/dtype.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,12 +27,45 @@ rp_packet *rp_packet_of_status(rp_message_type type, rp_status status) {
     return packet;
 }
 
+rp_packet *rp_packet_of_array(rp_array *array) {
+    rp_packet *packet = rp_packet_encode(
+        &(rp_message){.type = RP_REPLY_ARRAY, .dtype = array->dtype, .shape = array->shape});
+    if (packet) {
+        packet->tail = array->data;
+        packet->tail_size = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+        array->data = NULL;
+    }
+    rp_array_release(array);
+    return packet;
+}
+
 void rp_packet_free(rp_packet *packet) {
     if (packet) {
         rp_writer_release(&packet->head);
-        free(packet->tail);
+        free(packet->borrowed ? NULL : packet->tail);
+        rp_block_release(packet->block);
         free(packet);
     }
+}
+
+/* Bytes that do not fit the block are only counted, and their number gets the upload refused. */
+rp_status rp_packet_append(rp_packet *packet, rp_bytes bytes) {
+    rp_block *block = packet->block;
+    if (!block) {
+        rp_write(&packet->head, bytes.data, bytes.size);
+    } else if (bytes.size > 0 && packet->tail_size + bytes.size <= block->size) {
+        memcpy(block->data + packet->tail_size, bytes.data, bytes.size);
+    }
+    packet->tail_size += block ? bytes.size : 0;
+    return rp_writer_status(&packet->head);
+}
+
+rp_status rp_packet_decode(const rp_packet *packet, rp_writer *lists, rp_message *out_message) {
+    RP_TRY(rp_message_decode((rp_bytes){packet->head.data, packet->head.size}, lists, out_message));
+    if (packet->block) {
+        out_message->payload = (rp_bytes){(const uint8_t *)packet->block->data, packet->tail_size};
+    }
+    return RP_OK;
 }
 
 size_t rp_packet_size(const rp_packet *packet) {
@@ -50,7 +85,7 @@ void rp_packet_copy(const rp_packet *packet, size_t offset, size_t size, uint8_t
     }
 }
 
-static size_t footprint(const rp_packet *packet) {
+size_t rp_packet_footprint(const rp_packet *packet) {
     return sizeof *packet + packet->head.capacity + packet->tail_size;
 }
 
@@ -58,16 +93,25 @@ void rp_packet_queue_push(rp_packet_queue *queue, rp_packet *packet) {
     packet->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = packet;
     queue->last = packet;
-    queue->bytes += footprint(packet);
+    queue->bytes += rp_packet_footprint(packet);
 }
 
 rp_packet *rp_packet_queue_pop(rp_packet_queue *queue) {
     rp_packet *packet = queue->first;
     if (packet) {
         queue->first = packet->next;
-        queue->bytes -= footprint(packet);
+        queue->bytes -= rp_packet_footprint(packet);
     }
     return packet;
+}
+
+void rp_packet_queue_prepend(rp_packet_queue *queue, rp_packet_queue *front) {
+    if (front->first) {
+        front->last->next = queue->first;
+        *queue = (rp_packet_queue){front->first, queue->first ? queue->last : front->last,
+                                   front->bytes + queue->bytes};
+        *front = (rp_packet_queue){0};
+    }
 }
 
 void rp_packet_queue_clear(rp_packet_queue *queue) {

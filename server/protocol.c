@@ -12,6 +12,7 @@ typedef enum field_kind {
     END,
     NUMBER_32, /* a varint, in the member at the field's offset */
     NUMBER_64,
+    SIZED, /* an rp_bytes, likewise */
     SHAPE,
     GRAPH_ID,
     OPTIONAL_GRAPH_ID,
@@ -20,29 +21,34 @@ typedef enum field_kind {
     IDS,
     TYPES,
     DEVICES,
-    OPTIONS, /* tagged values up to the end of the message; this version knows no tag */
+    OPTIONS, /* the fields after it have tags, and are left out when they are zero */
     PAYLOAD,
 } field_kind;
 
 typedef struct field {
     field_kind kind;
     size_t offset;
+    uint64_t tag;
 } field;
 
 typedef struct layout {
     const char *name;
-    field fields[6];
+    field fields[10];
 } layout;
 
 /* clang-format off */
-#define NUMBER(member) \
-    {_Generic((rp_message){0}.member, uint32_t: NUMBER_32, uint64_t: NUMBER_64), \
-     offsetof(rp_message, member)}
-#define A(kind) {kind, 0}
+#define OPTION(tag, member) \
+    {_Generic((rp_message){0}.member, uint32_t: NUMBER_32, uint64_t: NUMBER_64, rp_bytes: SIZED), \
+     offsetof(rp_message, member), tag}
+#define NUMBER(member) OPTION(0, member)
+#define BYTES(member) OPTION(0, member)
+#define A(kind) {kind, 0, 0}
 
 static const layout layouts[] = {
     [RP_REQUEST_HELLO] =
-        {"hello", {NUMBER(version), NUMBER(device), NUMBER(heartbeat_ms), A(OPTIONS)}},
+        {"hello",
+         {NUMBER(version), NUMBER(device), NUMBER(heartbeat_ms), A(OPTIONS),
+          OPTION(1, token), OPTION(2, resumable), OPTION(3, session), OPTION(4, received)}},
     [RP_REQUEST_CLOSE] = {"close", {A(END)}},
     [RP_REQUEST_LIST_DEVICES] = {"list_devices", {A(END)}},
     [RP_REQUEST_UPLOAD] = {"upload", {NUMBER(id), NUMBER(dtype), A(SHAPE), A(PAYLOAD)}},
@@ -81,12 +87,21 @@ static const layout layouts[] = {
     [RP_REQUEST_PROFILE_START] = {"profile_start", {NUMBER(id), NUMBER(detail)}},
     [RP_REQUEST_PROFILE_END] = {"profile_end", {NUMBER(id)}},
     [RP_REQUEST_PROFILE_ABANDON] = {"profile_abandon", {NUMBER(id)}},
+    [RP_REQUEST_ACKNOWLEDGE] = {"acknowledge", {NUMBER(received)}},
+    [RP_REQUEST_OFFER] = {"offer", {NUMBER(id)}},
+    [RP_REQUEST_TAKE] = {"take", {NUMBER(id), BYTES(peer), A(PAYLOAD)}},
+    [RP_REQUEST_REDEEM] = {"redeem", {NUMBER(version), A(PAYLOAD)}},
+    [RP_REQUEST_CAN_TAKE] = {"can_take", {BYTES(peer)}},
+    [RP_REQUEST_DESCRIBE_SLOTS] = {"describe_slots", {A(GRAPH_ID)}},
 
     [RP_REPLY_HEARTBEAT] = {"heartbeat", {A(END)}},
     [RP_REPLY_FATAL] = {"fatal", {NUMBER(code), A(PAYLOAD)}},
     [RP_REPLY_ERROR] = {"error", {NUMBER(code), A(PAYLOAD)}},
     [RP_REPLY_DONE] = {"done", {A(END)}},
-    [RP_REPLY_WELCOME] = {"welcome", {NUMBER(version), NUMBER(max_message_bytes), A(OPTIONS)}},
+    [RP_REPLY_WELCOME] =
+        {"welcome",
+         {NUMBER(version), NUMBER(max_message_bytes), A(OPTIONS),
+          OPTION(3, session), OPTION(4, received), OPTION(5, resume_ms), OPTION(6, silence_ms)}},
     [RP_REPLY_DEVICES] = {"devices", {A(DEVICES)}},
     [RP_REPLY_ARRAY] = {"array", {NUMBER(dtype), A(SHAPE), A(PAYLOAD)}},
     [RP_REPLY_GRAPH] = {"graph", {A(PAYLOAD)}},
@@ -94,6 +109,9 @@ static const layout layouts[] = {
     [RP_REPLY_COUNTER] = {"count", {NUMBER(value)}},
     [RP_REPLY_ARRAYS] = {"arrays", {A(TYPES), A(PAYLOAD)}},
     [RP_REPLY_TIMINGS] = {"timings", {A(PAYLOAD)}},
+    [RP_REPLY_RECEIPT] = {"receipt", {NUMBER(received)}},
+    [RP_REPLY_CAPABILITY] = {"capability", {A(PAYLOAD)}},
+    [RP_REPLY_SLOTS] = {"slots", {A(PAYLOAD)}},
 };
 /* clang-format on */
 
@@ -169,6 +187,9 @@ static void write_field(rp_writer *writer, field what, const rp_message *message
     case NUMBER_64:
         rp_write_varint(writer, *(const uint64_t *)member);
         break;
+    case SIZED:
+        rp_write_sized(writer, ((const rp_bytes *)member)->data, ((const rp_bytes *)member)->size);
+        break;
     case SHAPE:
         write_shape(writer, &message->shape);
         break;
@@ -201,10 +222,25 @@ static void write_field(rp_writer *writer, field what, const rp_message *message
     }
 }
 
+static void write_option(rp_writer *writer, field what, const rp_message *message) {
+    const void *member = (const char *)message + what.offset;
+    uint64_t number = what.kind == SIZED       ? ((const rp_bytes *)member)->size
+                      : what.kind == NUMBER_32 ? *(const uint32_t *)member
+                                               : *(const uint64_t *)member;
+    if (number == 0) {
+        return;
+    }
+    rp_write_varint(writer, what.tag);
+    if (what.kind != SIZED) {
+        rp_write_varint(writer, (uint64_t)rp_highest_bit(number) / 7 + 1);
+    }
+    write_field(writer, what, message);
+}
+
 void rp_message_encode_head(const rp_message *message, rp_writer *writer) {
     rp_write_u8(writer, (uint8_t)message->type);
     for (const field *next = layouts[message->type].fields; next->kind != END; next++) {
-        write_field(writer, *next, message);
+        (next->tag ? write_option : write_field)(writer, *next, message);
     }
 }
 
@@ -280,21 +316,39 @@ static void read_devices(rp_reader *reader, rp_writer *lists, rp_message *messag
     message->devices = (const rp_device_info *)lists->data;
 }
 
-static void skip_options(rp_reader *reader) {
+static void read_options(rp_reader *reader, const field *known, rp_message *message) {
     while (reader->left > 0 && !reader->failed) {
-        rp_read_varint(reader);
-        rp_read_sized(reader);
+        uint64_t tag = rp_read_varint(reader);
+        rp_bytes value = rp_read_sized(reader);
+        const field *what = known;
+        while (what->kind != END && what->tag != tag) {
+            what++;
+        }
+        void *member = (char *)message + what->offset;
+        rp_reader number = rp_reader_of(value.data, value.size);
+        if (what->kind == SIZED) {
+            *(rp_bytes *)member = value;
+        } else if (what->kind == NUMBER_32) {
+            *(uint32_t *)member = read_number_32(&number);
+        } else if (what->kind == NUMBER_64) {
+            *(uint64_t *)member = rp_read_varint(&number);
+        }
+        reader->failed |= number.failed;
     }
 }
 
-static void read_field(rp_reader *reader, field what, rp_writer *lists, rp_message *message) {
-    void *member = (char *)message + what.offset;
-    switch (what.kind) {
+static void read_field(rp_reader *reader, const field *what, rp_writer *lists,
+                       rp_message *message) {
+    void *member = (char *)message + what->offset;
+    switch (what->kind) {
     case NUMBER_32:
         *(uint32_t *)member = read_number_32(reader);
         break;
     case NUMBER_64:
         *(uint64_t *)member = rp_read_varint(reader);
+        break;
+    case SIZED:
+        *(rp_bytes *)member = rp_read_sized(reader);
         break;
     case SHAPE:
         read_shape(reader, &message->shape);
@@ -324,7 +378,7 @@ static void read_field(rp_reader *reader, field what, rp_writer *lists, rp_messa
         read_devices(reader, lists, message);
         break;
     case OPTIONS:
-        skip_options(reader);
+        read_options(reader, what + 1, message);
         break;
     case PAYLOAD:
         message->payload.size = reader->left;
@@ -347,8 +401,8 @@ rp_status rp_message_decode(rp_bytes bytes, rp_writer *lists, rp_message *out_me
     }
     *out_message = (rp_message){.type = type};
     lists->size = 0;
-    for (const field *next = form->fields; next->kind != END; next++) {
-        read_field(&reader, *next, lists, out_message);
+    for (const field *next = form->fields; next->kind != END && !next->tag; next++) {
+        read_field(&reader, next, lists, out_message);
     }
     if (reader.failed) {
         return rp_fail(RP_PROTOCOL_ERROR,
@@ -372,6 +426,23 @@ rp_status rp_message_array(const rp_message *message, rp_array *out_array) {
     }
     *out_array = array;
     return RP_OK;
+}
+
+bool rp_message_measure_large(rp_bytes beginning, rp_message_type type, size_t *out_head_size,
+                              size_t *out_elements_size) {
+    if (beginning.size == 0 || beginning.data[0] != type) {
+        return false;
+    }
+    rp_message message = {0};
+    size_t size = 0;
+    rp_status status = rp_message_decode(beginning, &(rp_writer){0}, &message);
+    status = status ? status : rp_array_measure((rp_dtype)message.dtype, message.shape, &size);
+    bool large = !status && size >= RP_LARGE_BYTES && size <= RP_MAX_MESSAGE_BYTES &&
+                 size > message.payload.size;
+    rp_status_free(status);
+    *out_head_size = beginning.size - message.payload.size;
+    *out_elements_size = size;
+    return large;
 }
 
 rp_message rp_message_of_status(rp_message_type type, rp_status status) {

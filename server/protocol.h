@@ -11,6 +11,17 @@
 #define RP_MAX_MESSAGE_BYTES (UINT64_C(1) << 31)
 /* Of the bindings or ids in one request, or the devices or arrays in one reply. */
 #define RP_MAX_LIST_LENGTH (1 << 20)
+#define RP_MAX_TOKEN_BYTES 4096
+
+/* Each end confirms the other's messages once those since it last did weigh this much. */
+#define RP_RECEIPT_WEIGHT (256 << 10)
+
+static inline uint64_t rp_weight_of(size_t message_size) {
+    return message_size + 32;
+}
+
+/* From this size on, an array's elements are worth some trouble not to copy them. */
+#define RP_LARGE_BYTES RP_RECEIPT_WEIGHT
 
 /* The first byte of a message. A number is never given a second meaning. */
 typedef enum rp_message_type {
@@ -48,6 +59,12 @@ typedef enum rp_message_type {
     RP_REQUEST_PROFILE_START = 0x20,
     RP_REQUEST_PROFILE_END = 0x21,
     RP_REQUEST_PROFILE_ABANDON = 0x22,
+    RP_REQUEST_ACKNOWLEDGE = 0x23,
+    RP_REQUEST_OFFER = 0x24,
+    RP_REQUEST_TAKE = 0x25,
+    RP_REQUEST_REDEEM = 0x26, /* in place of hello */
+    RP_REQUEST_CAN_TAKE = 0x27,
+    RP_REQUEST_DESCRIBE_SLOTS = 0x28,
 
     RP_REPLY_HEARTBEAT = 0x80, /* answers nothing */
     RP_REPLY_FATAL = 0x81,     /* ends the session */
@@ -61,6 +78,9 @@ typedef enum rp_message_type {
     RP_REPLY_COUNTER = 0x89,
     RP_REPLY_ARRAYS = 0x8a,
     RP_REPLY_TIMINGS = 0x8b,
+    RP_REPLY_RECEIPT = 0x8c, /* answers nothing */
+    RP_REPLY_CAPABILITY = 0x8d,
+    RP_REPLY_SLOTS = 0x8e,
 } rp_message_type;
 
 /* Any message. Each type uses the few members that the table in protocol.c lists for it. */
@@ -71,6 +91,13 @@ typedef struct rp_message {
     uint32_t device;
     uint32_t heartbeat_ms;
     uint64_t max_message_bytes;
+    rp_bytes token;
+    uint32_t resumable;
+    rp_bytes session;  /* the secret that resumes it */
+    uint64_t received; /* how many of the other end's messages have come whole */
+    uint32_t resume_ms;
+    uint32_t silence_ms;
+    rp_bytes peer; /* a URL */
 
     uint64_t id; /* of a tensor, a replay, a weak reference or a profiling window */
     uint64_t source;
@@ -96,7 +123,7 @@ typedef struct rp_message {
     const rp_device_info *devices;
     size_t device_count;
 
-    rp_bytes payload; /* what fills the rest of the message: elements, a graph, text or timings */
+    rp_bytes payload; /* what fills the rest of the message, such as elements, a graph or text */
 } rp_message;
 
 /* "upload" and so on. */
@@ -112,6 +139,10 @@ RP_MUST_USE rp_status rp_message_decode(rp_bytes bytes, rp_writer *lists, rp_mes
 /* The array of an upload or an array reply. Fails unless the payload has exactly its size. The
  * elements stay where they are, and may be unaligned. */
 RP_MUST_USE rp_status rp_message_array(const rp_message *message, rp_array *out_array);
+
+/* Whether `beginning` is that of a large upload or array reply, of that type, with more to come. */
+bool rp_message_measure_large(rp_bytes beginning, rp_message_type type, size_t *out_head_size,
+                              size_t *out_elements_size);
 
 /* An error or fatal reply, which points into `status`; and the error that such a reply carries. */
 rp_message rp_message_of_status(rp_message_type type, rp_status status);

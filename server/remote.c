@@ -158,7 +158,9 @@ static rp_status remote_sync(rp_client *client) {
 /* The elements move to the start of the reply's buffer, which becomes the array's own. */
 static rp_status take_array(rp_reply *reply, rp_array *out_array) {
     RP_TRY(rp_message_array(&reply->message, out_array));
-    out_array->data = memmove(reply->bytes.data, out_array->data, reply->message.payload.size);
+    if (out_array->data != reply->bytes.data) {
+        out_array->data = memmove(reply->bytes.data, out_array->data, reply->message.payload.size);
+    }
     reply->bytes = (rp_writer){0};
     return RP_OK;
 }
@@ -478,11 +480,12 @@ static const rp_client_api remote_api = {
     .profile_abandon = remote_profile_abandon,
 };
 
-rp_status rp_remote_connect(const char *url, int timeout_ms, rp_client **out_client) {
+rp_status rp_remote_connect(const char *url, const rp_device_options *options,
+                            rp_client **out_client) {
     RP_REQUIRE(url);
     RP_REQUIRE(out_client);
     rp_channel *channel = NULL;
-    RP_TRY(rp_channel_open(url, timeout_ms, &channel));
+    RP_TRY(rp_channel_open(url, options, &channel));
     remote_client *remote = malloc(sizeof *remote);
     if (!remote) {
         rp_channel_close(channel);
@@ -497,13 +500,13 @@ bool rp_remote_is_lost(rp_client *client) {
     return rp_channel_is_lost(channel_of(client));
 }
 
-rp_status rp_remote_list_devices(const char *url, int timeout_ms, rp_device_info **out_devices,
-                                 size_t *out_count) {
+rp_status rp_remote_list_devices(const char *url, const rp_device_options *options,
+                                 rp_device_info **out_devices, size_t *out_count) {
     RP_REQUIRE(url);
     RP_REQUIRE(out_devices);
     RP_REQUIRE(out_count);
     rp_channel *channel = NULL;
-    RP_TRY(rp_channel_open(url, timeout_ms, &channel));
+    RP_TRY(rp_channel_open(url, options, &channel));
     rp_reply reply;
     rp_status status = rp_channel_ask(channel, &(rp_message){.type = RP_REQUEST_LIST_DEVICES},
                                       RP_REPLY_DEVICES, &reply);
@@ -513,4 +516,40 @@ rp_status rp_remote_list_devices(const char *url, int timeout_ms, rp_device_info
     *out_count = reply.message.device_count;
     rp_writer_release(&reply.bytes);
     return RP_OK;
+}
+
+/* Transfers */
+
+/* Empty if the two are clients of one server. */
+static rp_address_text name_peer(rp_client *from, rp_client *to) {
+    const rp_address *source = rp_channel_address(channel_of(from));
+    return rp_addresses_match(source, rp_channel_address(channel_of(to))) ? (rp_address_text){""}
+                                                                          : rp_url_format(source);
+}
+
+static rp_bytes bytes_of_text(const char *text) {
+    return (rp_bytes){(const uint8_t *)text, strlen(text)};
+}
+
+rp_status rp_remote_can_transfer(rp_client *from, rp_client *to, bool *out_can) {
+    rp_address_text peer = name_peer(from, to);
+    *out_can = true;
+    const rp_message query = {.type = RP_REQUEST_CAN_TAKE, .peer = bytes_of_text(peer.text)};
+    return *peer.text ? ask_whether(to, query, out_can) : RP_OK;
+}
+
+rp_status rp_remote_transfer(rp_client *from, rp_tensor_id source, rp_client *to, rp_tensor_id id) {
+    rp_reply offer;
+    RP_TRY(ask(from, (rp_message){.type = RP_REQUEST_OFFER, .id = source}, RP_REPLY_CAPABILITY,
+               &offer));
+    rp_address_text peer = name_peer(from, to);
+    const rp_message take = {.type = RP_REQUEST_TAKE,
+                             .id = id,
+                             .peer = bytes_of_text(peer.text),
+                             .payload = offer.message.payload};
+    rp_reply done;
+    rp_status status = ask(to, take, RP_REPLY_DONE, &done);
+    rp_reply_release(&done);
+    rp_reply_release(&offer);
+    return status;
 }

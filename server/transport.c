@@ -31,8 +31,8 @@ rp_status rp_transport_timed_out(const rp_transport *transport) {
     return rp_fail(RP_TIMED_OUT, "the server did not answer within %d ms", transport->timeout_ms);
 }
 
-rp_status rp_transport_wait(rp_transport *transport, bool sending) {
-    struct pollfd request = {transport->socket, (short)(POLLIN | (sending ? POLLOUT : 0)), 0};
+static rp_status await_events(rp_transport *transport, short events) {
+    struct pollfd request = {transport->socket, events, 0};
     int64_t end = transport->deadline_ns ? transport->deadline_ns : timeout_from_now(transport);
     int ready = 0;
     do {
@@ -49,6 +49,34 @@ rp_status rp_transport_wait(rp_transport *transport, bool sending) {
     return ready == 0 ? rp_transport_timed_out(transport) : RP_OK;
 }
 
+rp_status rp_transport_wait(rp_transport *transport, bool sending) {
+    return transport->tls && rp_tls_has_input(transport->tls)
+               ? RP_OK
+               : await_events(transport, (short)(POLLIN | (sending ? POLLOUT : 0)));
+}
+
+static bool is_loopback(const struct addrinfo *peer) {
+    const struct sockaddr_in *v4 = (const void *)peer->ai_addr;
+    const struct sockaddr_in6 *v6 = (const void *)peer->ai_addr;
+    return peer->ai_family == AF_INET
+               ? ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+               : IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+static rp_status start_tls(rp_transport *transport, const rp_tls_settings *settings,
+                           const char *host) {
+    RP_TRY(rp_tls_create(settings, host, transport->socket, &transport->tls));
+    transport->is_private = true;
+    for (;;) {
+        short events = 0;
+        RP_TRY(rp_tls_shake_hands(transport->tls, &events));
+        if (!events) {
+            return RP_OK;
+        }
+        RP_TRY(await_events(transport, events));
+    }
+}
+
 static rp_status unreachable(int error) {
     return rp_fail(RP_UNAVAILABLE, "cannot connect: %s", strerror(error));
 }
@@ -58,6 +86,7 @@ static rp_status connect_to(rp_transport *transport, const struct addrinfo *peer
     if (transport->socket < 0) {
         return unreachable(errno);
     }
+    transport->is_private = is_loopback(peer);
     /* The layer above gathers small messages itself. */
     setsockopt(transport->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (connect(transport->socket, peer->ai_addr, peer->ai_addrlen) < 0 && errno != EINPROGRESS) {
@@ -71,8 +100,8 @@ static rp_status connect_to(rp_transport *transport, const struct addrinfo *peer
     return error ? unreachable(error) : RP_OK;
 }
 
-rp_status rp_transport_connect(const rp_address *address, int timeout_ms,
-                               rp_transport *out_transport) {
+rp_status rp_transport_connect(const rp_address *address, const rp_tls_settings *tls,
+                               int timeout_ms, rp_transport *out_transport) {
     *out_transport = (rp_transport){.socket = -1, .timeout_ms = timeout_ms};
     char port[8];
     snprintf(port, sizeof port, "%d", address->port);
@@ -94,10 +123,12 @@ rp_status rp_transport_connect(const rp_address *address, int timeout_ms,
         }
     }
     freeaddrinfo(peers);
-    return status;
+    return status || !address->tls ? status : start_tls(out_transport, tls, address->host);
 }
 
 void rp_transport_close(rp_transport *transport) {
+    rp_tls_release(transport->tls);
+    transport->tls = NULL;
     if (transport->socket >= 0) {
         close(transport->socket);
     }
@@ -117,12 +148,16 @@ bool rp_transport_has_hung_up(const rp_transport *transport) {
 }
 
 rp_status rp_transport_send(rp_transport *transport, rp_bytes bytes, size_t *out_sent) {
-    return count_moved(send(transport->socket, bytes.data, bytes.size, MSG_NOSIGNAL), out_sent);
+    return count_moved(transport->tls
+                           ? rp_tls_send(transport->tls, bytes.data, bytes.size)
+                           : send(transport->socket, bytes.data, bytes.size, MSG_NOSIGNAL),
+                       out_sent);
 }
 
 rp_status rp_transport_receive(rp_transport *transport, void *buffer, size_t capacity,
                                size_t *out_received) {
-    ssize_t result = recv(transport->socket, buffer, capacity, 0);
+    ssize_t result = transport->tls ? rp_tls_receive(transport->tls, buffer, capacity)
+                                    : recv(transport->socket, buffer, capacity, 0);
     RP_TRY(count_moved(result, out_received));
     return result == 0 ? rp_fail(RP_UNAVAILABLE, "the connection was lost: the server closed it")
                        : RP_OK;

@@ -5,16 +5,19 @@
 
 #include "base/bytes.h"
 #include "server/address.h"
+#include "server/tls.h"
 
 typedef struct rp_transport {
     int socket;
-    int timeout_ms;      /* for one wait */
+    rp_tls *tls;     /* NULL for plain TCP */
+    bool is_private; /* nothing between the two ends can read it: it has TLS, or is on loopback */
+    int timeout_ms;  /* for one wait */
     int64_t deadline_ns; /* for all waits together, or 0 */
 } rp_transport;
 
-/* Leaves a deadline running, for the handshake that follows. */
-RP_MUST_USE rp_status rp_transport_connect(const rp_address *address, int timeout_ms,
-                                           rp_transport *out_transport);
+/* Leaves a deadline running, for the handshake that follows. `tls` is for a wss address. */
+RP_MUST_USE rp_status rp_transport_connect(const rp_address *address, const rp_tls_settings *tls,
+                                           int timeout_ms, rp_transport *out_transport);
 void rp_transport_close(rp_transport *transport);
 
 /* While a deadline runs, one timeout bounds the whole exchange, however lively the server is. */

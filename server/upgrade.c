@@ -67,7 +67,10 @@ static rp_status check_response(const rp_upgrade *upgrade, const char *response)
         char line[128];
         rp_copy_printable(line, sizeof line,
                           (rp_bytes){(const uint8_t *)response, strcspn(response, "\r")});
-        return rp_fail(RP_PROTOCOL_ERROR, "the server refused a WebSocket: %s", line);
+        /* Such is the answer of a proxy that cannot reach the server just now. */
+        bool passing = strncmp(response, "HTTP/1.1 50", strlen("HTTP/1.1 50")) == 0;
+        return rp_fail(passing ? RP_UNAVAILABLE : RP_PROTOCOL_ERROR,
+                       "the server refused a WebSocket: %s", line);
     }
     rp_upgrade_proof proof;
     RP_TRY(rp_upgrade_prove(upgrade, &proof));

@@ -1,14 +1,11 @@
 #include "server/websocket.h"
 
-#include "server/protocol.h"
+#include "server/secret.h"
 #include "server/upgrade.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 enum {
     FINAL = 0x80,
@@ -29,19 +26,23 @@ enum {
     LONGEST_CONTROL = 125,
     /* Small enough to stay in the cache between masking and sending. */
     FRAGMENT_BYTES = 256 << 10,
+    /* From here on, a call to the system costs less than a copy. */
+    DIRECT_BYTES = 32 << 10,
 };
 
 struct rp_websocket {
     rp_transport transport;
-    rp_websocket_listener *listener;
-    void *context;
+    rp_websocket_listener listener;
+    uint64_t longest_message;
     uint64_t bytes_sent;
 
     uint8_t random[256];
     size_t random_left;
 
-    rp_writer message; /* what has arrived of the next message */
+    rp_writer message;     /* what has arrived of the next message */
+    uint64_t message_size; /* as its frames so far have announced */
     bool in_message;
+    bool has_begun; /* the listener has seen its first bytes */
     bool in_final_frame;
     uint64_t frame_left;
 
@@ -51,7 +52,8 @@ struct rp_websocket {
     uint8_t pong[LONGEST_CONTROL];
 
     size_t input_size;
-    size_t output_size; /* not 0 after a failed send, which may have stopped inside a frame */
+    size_t output_size;
+    bool in_frame; /* a send has failed, and may have stopped anywhere */
     uint8_t input[FRAGMENT_BYTES];
     uint8_t output[LONGEST_HEADER + FRAGMENT_BYTES];
 };
@@ -62,10 +64,7 @@ static size_t smaller(size_t a, size_t b) {
 
 static rp_status take_random(rp_websocket *websocket, uint8_t *bytes, size_t size) {
     if (websocket->random_left < size) {
-        /* Up to 256 bytes come whole or not at all. */
-        if (TEMP_FAILURE_RETRY(getrandom(websocket->random, sizeof websocket->random, 0)) < 0) {
-            return rp_fail(RP_IO_ERROR, "cannot get random bytes: %s", strerror(errno));
-        }
+        RP_TRY(rp_draw_random(websocket->random, sizeof websocket->random));
         websocket->random_left = sizeof websocket->random;
     }
     websocket->random_left -= size;
@@ -113,9 +112,10 @@ static rp_status check_header(const rp_websocket *websocket, frame_header header
         return rp_fail(RP_PROTOCOL_ERROR, "the server sent an invalid WebSocket frame (0x%02x)",
                        header.flags);
     }
-    if (!is_control(header) && header.length > RP_MAX_MESSAGE_BYTES - websocket->message.size) {
+    if (!is_control(header) &&
+        header.length > websocket->longest_message - websocket->message_size) {
         return rp_fail(RP_PROTOCOL_ERROR, "the server sent a message of over %" PRIu64 " bytes",
-                       RP_MAX_MESSAGE_BYTES);
+                       websocket->longest_message);
     }
     return RP_OK;
 }
@@ -138,18 +138,28 @@ static rp_status obey_control(rp_websocket *websocket, int opcode, rp_reader bod
     return RP_OK;
 }
 
+/* So many more bytes of the frame are in the message. */
+static rp_status note_payload(rp_websocket *websocket, size_t size) {
+    const rp_websocket_listener *listener = &websocket->listener;
+    websocket->frame_left -= size;
+    if (websocket->frame_left > 0 || !websocket->in_final_frame) {
+        if (size > 0 && !websocket->has_begun && listener->begin) {
+            listener->begin(listener->context, &websocket->message);
+            websocket->has_begun = true;
+        }
+        return RP_OK;
+    }
+    websocket->in_message = websocket->has_begun = false;
+    rp_status status = listener->take(listener->context, &websocket->message);
+    websocket->message_size = websocket->message.size = 0;
+    return status;
+}
+
 static rp_status take_payload(rp_websocket *websocket, rp_reader *input) {
     size_t size = smaller(input->left, websocket->frame_left);
     rp_write(&websocket->message, rp_read(input, size), size);
     RP_TRY(rp_writer_status(&websocket->message));
-    websocket->frame_left -= size;
-    if (websocket->frame_left > 0 || !websocket->in_final_frame) {
-        return RP_OK;
-    }
-    websocket->in_message = false;
-    rp_status status = websocket->listener(websocket->context, &websocket->message);
-    websocket->message.size = 0;
-    return status;
+    return note_payload(websocket, size);
 }
 
 /* Takes nothing until the header, and all of a control frame, has arrived. */
@@ -173,6 +183,7 @@ static rp_status take_frame(rp_websocket *websocket, rp_reader *input) {
     websocket->in_message = true;
     websocket->in_final_frame = header.flags & FINAL;
     websocket->frame_left = header.length;
+    websocket->message_size += header.length;
     return take_payload(websocket, input);
 }
 
@@ -189,16 +200,33 @@ static rp_status take_input(rp_websocket *websocket, size_t start) {
     return RP_OK;
 }
 
-static rp_status fill_input(rp_websocket *websocket) {
-    size_t received = 0;
+static rp_status fill_input(rp_websocket *websocket, size_t most, size_t *out_received) {
+    size_t room = smaller(most, sizeof websocket->input - websocket->input_size);
     RP_TRY(rp_transport_receive(&websocket->transport, websocket->input + websocket->input_size,
-                                sizeof websocket->input - websocket->input_size, &received));
-    websocket->input_size += received;
+                                room, out_received));
+    websocket->input_size += *out_received;
     return RP_OK;
 }
 
-static rp_status receive_what_is_there(rp_websocket *websocket) {
-    RP_TRY(fill_input(websocket));
+static rp_status receive_in_place(rp_websocket *websocket, size_t *out_received) {
+    rp_writer *message = &websocket->message;
+    RP_TRY(rp_transport_receive(&websocket->transport, message->data + message->size,
+                                websocket->frame_left, out_received));
+    rp_writer_extend(message, *out_received);
+    return note_payload(websocket, *out_received);
+}
+
+/* Where the listener has made room for a long message, only the frames' headers pass through the
+ * input. */
+static rp_status receive_what_is_there(rp_websocket *websocket, size_t *out_received) {
+    size_t room = websocket->message.capacity - websocket->message.size;
+    bool in_place = websocket->has_begun && room > websocket->frame_left;
+    if (in_place && websocket->frame_left >= DIRECT_BYTES) {
+        return receive_in_place(websocket, out_received);
+    }
+    size_t most =
+        in_place && room >= DIRECT_BYTES ? websocket->frame_left + LONGEST_HEADER : SIZE_MAX;
+    RP_TRY(fill_input(websocket, most, out_received));
     return take_input(websocket, 0);
 }
 
@@ -206,13 +234,16 @@ static rp_status receive_what_is_there(rp_websocket *websocket) {
 
 /* A server that hangs up may have said why, which tells more than the failed send does. */
 static rp_status prefer_last_words(rp_websocket *websocket, rp_status send_error) {
-    rp_status last_words = receive_what_is_there(websocket);
+    rp_status last_words = RP_OK;
+    for (size_t received = 1; received > 0 && !last_words;) {
+        last_words = receive_what_is_there(websocket, &received);
+    }
     rp_status_free(last_words ? send_error : RP_OK);
     return last_words ? last_words : send_error;
 }
 
-static rp_status send_output(rp_websocket *websocket) {
-    rp_bytes rest = {websocket->output, websocket->output_size};
+static rp_status send_bytes(rp_websocket *websocket, rp_bytes rest) {
+    websocket->in_frame = true;
     while (rest.size > 0) {
         size_t sent = 0;
         rp_status status = rp_transport_send(&websocket->transport, rest, &sent);
@@ -222,9 +253,15 @@ static rp_status send_output(rp_websocket *websocket) {
         rest = (rp_bytes){rest.data + sent, rest.size - sent};
         if (rest.size > 0) {
             RP_TRY(rp_transport_wait(&websocket->transport, true));
-            RP_TRY(receive_what_is_there(websocket));
+            RP_TRY(receive_what_is_there(websocket, &(size_t){0}));
         }
     }
+    websocket->in_frame = false;
+    return RP_OK;
+}
+
+static rp_status send_output(rp_websocket *websocket) {
+    RP_TRY(send_bytes(websocket, (rp_bytes){websocket->output, websocket->output_size}));
     websocket->output_size = 0;
     return RP_OK;
 }
@@ -288,7 +325,28 @@ static rp_bytes take_at_most(rp_reader *reader, size_t size) {
     return (rp_bytes){rp_read(reader, size), size};
 }
 
+/* Masking keeps chosen bytes from fooling a proxy on the way. Where none can see them, a mask of
+ * zeros lets the tail go from where it lies. */
+static rp_status send_in_place(rp_websocket *websocket, rp_bytes head, rp_bytes tail) {
+    if (websocket->output_size + head.size > FRAGMENT_BYTES) {
+        RP_TRY(rp_websocket_flush(websocket));
+    }
+    uint8_t *start = websocket->output + websocket->output_size;
+    uint8_t *mask = write_header(start, FINAL | BINARY, head.size + tail.size);
+    memset(mask, 0, MASK_BYTES);
+    memcpy(mask + MASK_BYTES, head.data, head.size);
+    size_t size = (size_t)(mask - start) + MASK_BYTES + head.size;
+    websocket->output_size += size;
+    websocket->bytes_sent += size + tail.size;
+    RP_TRY(send_output(websocket));
+    return send_bytes(websocket, tail);
+}
+
 rp_status rp_websocket_send(rp_websocket *websocket, rp_bytes head, rp_bytes tail) {
+    if (websocket->transport.is_private && tail.size >= FRAGMENT_BYTES &&
+        head.size <= FRAGMENT_BYTES) {
+        return send_in_place(websocket, head, tail);
+    }
     rp_reader head_left = rp_reader_of(head.data, head.size);
     rp_reader tail_left = rp_reader_of(tail.data, tail.size);
     for (uint8_t flags = BINARY;; flags = CONTINUATION) {
@@ -304,17 +362,33 @@ rp_status rp_websocket_send(rp_websocket *websocket, rp_bytes head, rp_bytes tai
     }
 }
 
+rp_status rp_websocket_send_message(rp_websocket *websocket, const rp_message *message) {
+    rp_writer head = {0};
+    rp_message_encode_head(message, &head);
+    rp_status status = rp_writer_status(&head);
+    status = status
+                 ? status
+                 : rp_websocket_send(websocket, (rp_bytes){head.data, head.size}, message->payload);
+    rp_writer_release(&head);
+    return status;
+}
+
+/* In the midst of a message, more has usually come already. */
 rp_status rp_websocket_receive(rp_websocket *websocket) {
-    RP_TRY(rp_transport_wait(&websocket->transport, false));
-    RP_TRY(receive_what_is_there(websocket));
+    size_t received = 0;
+    bool is_eager = websocket->in_message && !websocket->transport.deadline_ns;
+    RP_TRY(is_eager ? receive_what_is_there(websocket, &received) : RP_OK);
+    if (received == 0) {
+        RP_TRY(rp_transport_wait(&websocket->transport, false));
+        RP_TRY(receive_what_is_there(websocket, &received));
+    }
     return rp_websocket_flush(websocket);
 }
 
 rp_status rp_websocket_poll(rp_websocket *websocket, bool *out_heard) {
-    size_t before = websocket->input_size;
-    RP_TRY(fill_input(websocket));
-    *out_heard = websocket->input_size > before;
-    RP_TRY(take_input(websocket, 0));
+    size_t received = 0;
+    RP_TRY(receive_what_is_there(websocket, &received));
+    *out_heard = received > 0;
     return rp_websocket_flush(websocket);
 }
 
@@ -345,32 +419,32 @@ static rp_status shake_hands(rp_websocket *websocket, const rp_address *address)
     size_t response_size = 0;
     while (response_size == 0) {
         RP_TRY(rp_transport_wait(&websocket->transport, false));
-        RP_TRY(fill_input(websocket));
+        RP_TRY(fill_input(websocket, SIZE_MAX, &(size_t){0}));
         RP_TRY(rp_upgrade_check(&upgrade, (rp_bytes){websocket->input, websocket->input_size},
                                 &response_size));
     }
     return take_input(websocket, response_size);
 }
 
-static void destroy(rp_websocket *websocket) {
+void rp_websocket_drop(rp_websocket *websocket) {
     rp_transport_close(&websocket->transport);
     rp_writer_release(&websocket->message);
     free(websocket);
 }
 
-rp_status rp_websocket_connect(const rp_address *address, int timeout_ms,
-                               rp_websocket_listener *listener, void *context,
+rp_status rp_websocket_connect(const rp_address *address, const rp_tls_settings *tls,
+                               int timeout_ms, rp_websocket_listener listener,
                                rp_websocket **out_websocket) {
     rp_websocket *websocket = calloc(1, sizeof *websocket);
     if (!websocket) {
         return rp_out_of_memory();
     }
     websocket->listener = listener;
-    websocket->context = context;
-    rp_status status = rp_transport_connect(address, timeout_ms, &websocket->transport);
+    websocket->longest_message = RP_MAX_MESSAGE_BYTES;
+    rp_status status = rp_transport_connect(address, tls, timeout_ms, &websocket->transport);
     status = status ? status : shake_hands(websocket, address);
     if (status) {
-        destroy(websocket);
+        rp_websocket_drop(websocket);
         return status;
     }
     *out_websocket = websocket;
@@ -389,10 +463,11 @@ void rp_websocket_close(rp_websocket *websocket) {
     if (!websocket) {
         return;
     }
-    if (websocket->output_size == 0) {
+    if (!websocket->in_frame) {
+        websocket->output_size = 0;
         rp_status_free(say_goodbye(websocket));
     }
-    destroy(websocket);
+    rp_websocket_drop(websocket);
 }
 
 rp_transport *rp_websocket_transport(rp_websocket *websocket) {
@@ -401,4 +476,12 @@ rp_transport *rp_websocket_transport(rp_websocket *websocket) {
 
 uint64_t rp_websocket_bytes_sent(const rp_websocket *websocket) {
     return websocket->bytes_sent;
+}
+
+void rp_websocket_limit_messages(rp_websocket *websocket, uint64_t bytes) {
+    websocket->longest_message = bytes;
+}
+
+bool rp_websocket_is_mid_message(const rp_websocket *websocket) {
+    return websocket->in_message;
 }

@@ -14,6 +14,7 @@ enum {
     LEAST_ITEM_CYCLES = 4000,
     MOST_ITEMS = 16, /* of one launch for one thread: what is left to take from a slow one */
     PAGE = 4096,
+    FLOPS_PER_CYCLE = 16,
 };
 
 typedef RP_VECTOR(rp_item) hand;
@@ -47,17 +48,34 @@ static int64_t part_of(int64_t whole, int64_t part, int64_t parts) {
     return whole / parts * part + whole % parts * part / parts;
 }
 
+/* Gives the tasks of a slice. The plan's own guess has a ceiling, and knows no dim that varies. */
+static uint32_t add_to_guesses(const dealer *d, const rp_launch *launch, int64_t tasks) {
+    rp_instance *instance = d->instance;
+    int64_t flops = value_of(d, launch->flops);
+    double cycles =
+        fmax(cycles_of(d, launch), (flops < 0 ? 0x1p63 : (double)flops) / FLOPS_PER_CYCLE);
+    double task_cycles = cycles / fmax((double)tasks, 1);
+    instance->cycles += cycles;
+    instance->cycles_after_commit += launch->stage >= instance->frame.plan->commit ? cycles : 0;
+    instance->longest_task_cycles = fmax(instance->longest_task_cycles, task_cycles);
+    return (uint32_t)(RP_SLICE_CYCLES / (task_cycles + 1)) + 1;
+}
+
 static void deal_launch(dealer *d, const rp_launch *launch, const uint64_t *words, int threads) {
     int64_t tasks = value_of(d, launch->tasks);
+    uint32_t tasks_per_slice = tasks > 0 ? add_to_guesses(d, launch, tasks) : 0;
     double most = threads > 1 ? MOST_ITEMS * threads : 1;
     int64_t parts =
         rp_min_i64(tasks, (int64_t)fmin(cycles_of(d, launch) / LEAST_ITEM_CYCLES + 1, most));
     parts -= parts > threads ? parts % threads : 0;
     for (int64_t part = 0; part < parts; part++) {
         int thread = parts >= threads ? (int)(part * threads / parts) : idlest_thread(d);
-        rp_item item = {d->instance->program->functions[launch->kernel], words,
-                        part_of(tasks, part, parts), part_of(tasks, part + 1, parts),
-                        (uint32_t)(launch - d->instance->frame.plan->launches.items)};
+        rp_item item = {d->instance->program->functions[launch->kernel],
+                        words,
+                        part_of(tasks, part, parts),
+                        part_of(tasks, part + 1, parts),
+                        (uint32_t)(launch - d->instance->frame.plan->launches.items),
+                        tasks_per_slice};
         RP_PUSH(&d->instance->arena, &d->hands[thread], item);
         d->cycles[thread] += (double)(item.end_task - item.first_task) * launch->task_cycles;
     }

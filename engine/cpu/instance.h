@@ -5,6 +5,9 @@
 #include "engine/cpu/program.h"
 #include "engine/frame.h"
 
+/* About how much work is done between two looks at a deadline. */
+#define RP_SLICE_CYCLES 4e6
+
 /* Some tasks of one launch. */
 typedef struct rp_item {
     rp_kernel_function *function;
@@ -12,6 +15,7 @@ typedef struct rp_item {
     int64_t first_task;
     int64_t end_task;
     uint32_t launch;
+    uint32_t tasks_per_slice; /* between two looks at a deadline */
 } rp_item;
 
 typedef struct rp_stage {
@@ -31,6 +35,11 @@ struct rp_instance {
     int threads;           /* 1 if no stage is shared */
     int64_t scratch_bytes; /* of one thread */
     uint64_t random[2];
+
+    /* Guesses, for runs that have a deadline. */
+    double cycles;
+    double cycles_after_commit;
+    double longest_task_cycles;
 };
 
 /* These are the back end's functions of the same names. */

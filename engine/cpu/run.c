@@ -1,6 +1,7 @@
 /* One replay: bind, run the stages before the commit point, look at the checks, run the rest. */
 #include "engine/cpu/instance.h"
 
+#include "base/arithmetic.h"
 #include "base/clock.h"
 #include "compiler/tiling.h"
 #include "engine/cpu/call.h"
@@ -13,6 +14,9 @@ typedef struct runner {
     rp_pool *pool; /* NULL if it runs alone */
     bool adds_spans;
     int64_t start_ns; /* if it does */
+    const rp_deadline
+        *deadline; /* NULL while nothing may stop it, or if it is too short to need that */
+    atomic_bool stopped;
 } runner;
 
 /* The start of a thread's scratch. */
@@ -50,14 +54,29 @@ static void bind(const runner *r) {
     }
 }
 
+static void run_in_slices(runner *r, const rp_item *item, void *scratch) {
+    for (int64_t first = item->first_task, end = 0; first < item->end_task; first = end) {
+        if (rp_deadline_has_passed(r->deadline)) {
+            r->stopped = true;
+            return;
+        }
+        end = first + rp_min_i64(item->tasks_per_slice, item->end_task - first);
+        item->function(item->words, first, end, scratch);
+    }
+}
+
 static void run_item(void *context, uint32_t number, int thread) {
-    const runner *r = context;
+    runner *r = context;
     const rp_item *item = &r->instance->items.items[number];
     scratch_header *scratch = scratch_of(r, thread);
     if (scratch->words != item->words) {
         *scratch = (scratch_header){.words = item->words};
     }
-    item->function(item->words, item->first_task, item->end_task, scratch);
+    if (r->deadline) {
+        run_in_slices(r, item, scratch);
+    } else {
+        item->function(item->words, item->first_task, item->end_task, scratch);
+    }
 }
 
 static rp_busy_span *start_span(const runner *r, uint32_t step, int thread) {
@@ -116,7 +135,8 @@ static bool run_up_to_commit(runner *r) {
         const rp_call_step *call = &r->plan->calls.items[i];
         run_stages(r, done, call->stage);
         done = call->stage;
-        succeeded &= run_call(r, i);
+        r->stopped |= rp_deadline_has_passed(r->deadline);
+        succeeded &= !r->stopped && run_call(r, i);
     }
     run_stages(r, done, r->plan->commit);
     return succeeded;
@@ -137,11 +157,48 @@ static bool checks_hold(const runner *r) {
     return hold;
 }
 
-static rp_status finish_elsewhere(void *context) {
+static rp_status finish(void *context) {
     runner *r = context;
-    fill_words(r);
     run_stages(r, r->plan->commit, r->plan->stage_count);
-    return RP_OK;
+    return r->stopped ? rp_deadline_error(r->deadline) : RP_OK;
+}
+
+static rp_status finish_elsewhere(void *context) {
+    fill_words(context);
+    return finish(context);
+}
+
+/* A guess takes a cycle for a nanosecond. */
+static double cycles_allowed(const rp_deadline *deadline) {
+    return (double)deadline->limit_ms * 1e6;
+}
+
+/* State must not stay half written. Stages that write it go on to their end if that is near, and
+ * else are worth a copy of it. */
+static rp_status commit(runner *r) {
+    rp_frame *frame = &r->instance->frame;
+    if (!r->deadline || !rp_frame_commits_state(frame)) {
+        return finish(r);
+    }
+    if (r->instance->cycles_after_commit > cycles_allowed(r->deadline) / 8) {
+        return rp_frame_finish_or_undo(frame, rp_host_medium(), finish, r);
+    }
+    rp_deadline until_abandoned = {.end_ns = INT64_MAX, .abandoned = r->deadline->abandoned};
+    r->deadline = &until_abandoned;
+    rp_status status = finish(r);
+    r->deadline = NULL;
+    return status;
+}
+
+static rp_status run_bound(runner *r) {
+    bool called = run_up_to_commit(r);
+    if (r->stopped) {
+        return rp_deadline_error(r->deadline);
+    }
+    return (checks_hold(r) && called) || rp_run_commits_anyway(r->run)
+               ? commit(r)
+               : rp_frame_finish_on_copies(&r->instance->frame, rp_host_medium(), finish_elsewhere,
+                                           r);
 }
 
 static runner lone_runner(rp_instance *instance, const rp_run *run) {
@@ -151,6 +208,13 @@ static runner lone_runner(rp_instance *instance, const rp_run *run) {
 rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     rp_pool *pool = instance->program->cpu->pool;
     runner r = lone_runner(instance, run);
+    if (run->deadline && (instance->cycles > RP_SLICE_CYCLES || r.plan->calls.count > 0)) {
+        r.deadline = run->deadline;
+    }
+    /* Nothing can stop a task that has started. */
+    if (r.deadline && instance->longest_task_cycles > cycles_allowed(r.deadline)) {
+        return rp_deadline_error(r.deadline);
+    }
     if (run->timing) {
         r.start_ns = rp_now_ns();
         r.adds_spans = rp_spans_begin(run->timing, &instance->frame,
@@ -158,15 +222,8 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     }
     r.pool = instance->threads > 1 && rp_pool_try_borrow(pool) ? pool : NULL;
     rp_float_mode mode = rp_float_mode_reset();
-    rp_status status = RP_OK;
     bind(&r);
-    bool called = run_up_to_commit(&r);
-    if ((checks_hold(&r) && called) || rp_run_commits_anyway(run)) {
-        run_stages(&r, r.plan->commit, r.plan->stage_count);
-    } else {
-        status =
-            rp_frame_finish_on_copies(&instance->frame, rp_host_medium(), finish_elsewhere, &r);
-    }
+    rp_status status = run_bound(&r);
     rp_float_mode_restore(mode);
     if (r.pool) {
         rp_pool_give_back(pool);

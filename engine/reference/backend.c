@@ -2,6 +2,7 @@
  * that the caller can see is written before the last node has succeeded. */
 #include "engine/custom.h"
 #include "engine/fault.h"
+#include "engine/quota.h"
 #include "engine/reference/ops.h"
 #include "graph/custom.h"
 #include "graph/print.h"
@@ -55,6 +56,8 @@ typedef struct known {
     /* A custom op has these in place of an outcome: its inputs, borrowed, and then its results. */
     rp_array *arrays;
     rp_status error;
+
+    uint64_t bytes; /* that count against the quota */
 } known;
 
 static const rp_array *result_of(const rp_ir *ir, const known *values, rp_value value, int64_t k) {
@@ -103,14 +106,35 @@ static rp_status evaluate(const rp_ir *ir, const rp_run *run, rp_value value, kn
     return rp_reference_evaluate(ir, run, value, operands, &values[value].outcome);
 }
 
-static rp_status step(const rp_program *program, const rp_run *run, rp_value value, known *values) {
+/* A result of an impossible size is for the evaluation to report. */
+static uint64_t measure_results(const rp_ir *ir, const rp_sizes *sizes, const rp_node *node) {
+    uint64_t total = 0;
+    rp_type type = node->type;
+    for (int k = 0; k == 0 || rp_ir_result_type(ir, node, k, &type); k++) {
+        size_t bytes = 0;
+        rp_status_free(rp_array_measure(type.dtype, rp_sizes_shape(sizes, &type), &bytes));
+        total += bytes;
+    }
+    return total;
+}
+
+static rp_status admit(const rp_ir *ir, const rp_run *run, const rp_node *node, rp_quota *memory,
+                       known *own) {
+    RP_TRY(rp_deadline_check(run->deadline));
+    own->bytes = memory->limit ? measure_results(ir, run->sizes, node) : 0;
+    return rp_quota_take(memory, own->bytes);
+}
+
+static rp_status step(const rp_program *program, const rp_run *run, rp_value value, known *values,
+                      rp_quota *memory) {
     const rp_ir *ir = program->graph->ir;
     const rp_node *node = rp_ir_node(ir, value);
     known *own = &values[value];
     for (uint32_t i = 0; i < node->operand_count; i++) {
         own->spoiled |= values[node->operands[i]].spoiled;
     }
-    rp_status status = (node->op == RP_OP_CUSTOM ? call : evaluate)(ir, run, value, values);
+    rp_status status = admit(ir, run, node, memory, own);
+    status = status ? status : (node->op == RP_OP_CUSTOM ? call : evaluate)(ir, run, value, values);
     if (status) {
         return rp_status_prefix(status, "%s", rp_node_phrase(ir, value).text);
     }
@@ -119,6 +143,8 @@ static rp_status step(const rp_program *program, const rp_run *run, rp_value val
         rp_value used = i < node->operand_count ? node->operands[i] : value;
         if (program->last_use[used] == value) {
             forget(rp_ir_node(ir, used), &values[used]);
+            rp_quota_give(memory, values[used].bytes);
+            values[used].bytes = 0;
         }
     }
     return RP_OK;
@@ -161,9 +187,10 @@ static rp_status interpret(rp_instance *instance, const rp_run *run) {
     if (!values) {
         return rp_out_of_memory();
     }
+    rp_quota memory = run->memory ? *run->memory : (rp_quota){0};
     rp_status status = RP_OK;
     for (rp_value value = 0; value < ir->nodes.count && !status; value++) {
-        status = step(program, run, value, values);
+        status = step(program, run, value, values, &memory);
     }
     if (!status) {
         commit(ir, run, values);

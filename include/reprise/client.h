@@ -70,7 +70,8 @@ typedef struct rp_binding {
  * wrong; otherwise all of it stays as it was. Any of this ends the repeats. */
 typedef struct rp_execution {
     rp_replay_id replay;
-    const rp_graph_id *graph; /* a registered graph starts the replay afresh; NULL continues it */
+    /* A graph that describe_graph would find starts the replay afresh; NULL continues it. */
+    const rp_graph_id *graph;
     const rp_binding *bindings;
     size_t binding_count;
     uint64_t repeat; /* how many runs; 0 only binds */

@@ -33,9 +33,16 @@ typedef struct rp_device_options {
     const char *const *bundles;
     size_t bundle_count;
     bool no_jit;
+
+    /* For a server (docs/server.md). The defaults are REPRISE_TOKEN, REPRISE_CA, REPRISE_KEY and
+     * REPRISE_SERVER_FINGERPRINT. */
+    const char *token;
+    const char *ca;                 /* a file of certificates to trust, in place of the system's */
+    const char *key;                /* a file of rp_key_generate */
+    const char *server_fingerprint; /* or several, with commas between; it needs no certificate */
 } rp_device_options;
 
-/* Opens "cpu", "cuda:N", "reference", "ws://host[:port][/index]" or a registered name. `options`
+/* Opens "cpu", "cuda:N", "reference", "ws[s]://host[:port][/index]" or a registered name. `options`
  * may be NULL.
  *
  * While a name is open, opening it again gives the same device, to be released once more; unless

@@ -27,8 +27,14 @@ RP_API RP_MUST_USE rp_status rp_tensor_read_many(rp_tensor *const *tensors, size
                                                  rp_array *out_arrays);
 
 /* A new tensor on `device` with the same content. It is an alias if the tensor is there already.
- * Otherwise the call waits for the tensor, as a read does, and copies it. */
+ * Otherwise the call waits for the tensor, as a read does, and copies it: as rp_tensor_transfer
+ * does where that is allowed, and else through this process. */
 RP_API RP_MUST_USE rp_status rp_tensor_to(rp_tensor *tensor, rp_device *device,
                                           rp_tensor **out_tensor);
+
+/* The same between remote devices, and never through this process. They are of one server, or else
+ * the server of `device` lists the tensor's as a peer (docs/server.md). */
+RP_API RP_MUST_USE rp_status rp_tensor_transfer(rp_tensor *tensor, rp_device *device,
+                                                rp_tensor **out_tensor);
 
 #endif

@@ -28,6 +28,7 @@ typedef enum rp_code {
     RP_TIMED_OUT = 11,
     RP_PROTOCOL_ERROR = 12,
     RP_INTERNAL_ERROR = 13, /* a fault in Reprise itself */
+    RP_ACCESS_DENIED = 14,  /* a token, key, certificate, capability or peer is not accepted */
 } rp_code;
 
 /* RP_OK, or an error that the receiver owns: return it, or free it. */

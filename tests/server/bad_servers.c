@@ -45,14 +45,17 @@ Test(bad_servers, an_unreachable_server_is_an_error_that_names_it) {
     char url[32];
     int bound = bind_loopback(url);
     rp_client *client = NULL;
-    CHECK_FAILS(rp_remote_connect(url, PATIENT_MS, &client), RP_UNAVAILABLE, url, "refused");
+    CHECK_FAILS(rp_remote_connect(url, WITHIN(PATIENT_MS), &client), RP_UNAVAILABLE, url,
+                "refused");
     rp_device_info *devices = NULL;
     size_t count = 0;
-    CHECK_FAILS(rp_remote_list_devices(url, 0, &devices, &count), RP_UNAVAILABLE, url, "refused");
-    CHECK_FAILS(rp_remote_connect(url, -1, &client), RP_INVALID_ARGUMENT, "timeout_ms");
+    CHECK_FAILS(rp_remote_list_devices(url, WITHIN(0), &devices, &count), RP_UNAVAILABLE, url,
+                "refused");
+    CHECK_FAILS(rp_device_list(url, WITHIN(-1), &devices, &count), RP_INVALID_ARGUMENT,
+                "timeout_ms");
 
     cr_assert_eq(listen(bound, 1), 0);
-    CHECK_FAILS(rp_remote_connect(url, 100, &client), RP_TIMED_OUT, url, "100 ms");
+    CHECK_FAILS(rp_remote_connect(url, WITHIN(100), &client), RP_TIMED_OUT, url, "100 ms");
     close(bound);
 }
 
@@ -113,8 +116,8 @@ static void check_connecting_fails(mock_stage stage, const script_case *cases, s
         mock_start(&mock, stage, cases[i].script);
         rp_client *client = NULL;
         int timeout_ms = cases[i].code == RP_TIMED_OUT ? SHORT_MS : PATIENT_MS;
-        CHECK_FAILS(rp_remote_connect(mock.url, timeout_ms, &client), cases[i].code, mock.url,
-                    cases[i].text);
+        CHECK_FAILS(rp_remote_connect(mock.url, WITHIN(timeout_ms), &client), cases[i].code,
+                    mock.url, cases[i].text);
         mock_finish(&mock);
         rp_writer_release(&mock.types);
     }

@@ -1,8 +1,11 @@
 #include "tests/server/harness.h"
 
 #include "graph/graph.h"
+#include "tests/support/files.h"
 
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -14,15 +17,16 @@ rp_server_options test_options(const char *listen) {
                                .device_count = RP_COUNT_OF(devices)};
 }
 
-static void *serve(void *server) {
-    return rp_server_run(server);
+rp_server_limits test_limits(void) {
+    return (rp_server_limits){.size = sizeof(rp_server_limits), .drain_ms = 1};
 }
 
 test_server start_server_with(rp_server_options options, rp_server_limits limits) {
     test_server result = {0};
-    CHECK_OK(rp_server_create_limited(&options, &limits, &result.server));
+    options.limits = &limits;
+    CHECK_OK(rp_server_create(&options, &result.server));
     result.url = rp_server_url(result.server);
-    cr_assert_eq(pthread_create(&result.thread, NULL, serve, result.server), 0);
+    CHECK_OK(rp_server_start(result.server));
     return result;
 }
 
@@ -31,15 +35,30 @@ test_server start_limited_server(const char *listen, rp_server_limits limits) {
 }
 
 test_server start_server(void) {
-    return start_limited_server("127.0.0.1:0", rp_default_server_limits);
+    return start_limited_server("127.0.0.1:0", test_limits());
+}
+
+test_server start_server_of(const char *device, rp_server_limits limits) {
+    rp_server_options options = test_options("127.0.0.1:0");
+    options.devices = &device;
+    options.device_count = 1;
+    return start_server_with(options, limits);
 }
 
 void stop_server(test_server *server) {
-    rp_server_stop(server->server);
-    void *status = NULL;
-    pthread_join(server->thread, &status);
-    CHECK_OK(status);
     rp_server_release(server->server);
+}
+
+uint64_t metric_of(const test_server *server, const char *name) {
+    char *text = NULL;
+    CHECK_OK(rp_server_metrics(server->server, &text));
+    char start[128];
+    snprintf(start, sizeof start, "\n%s ", name);
+    const char *line = strstr(text, start);
+    cr_assert(line, "%s is not in %s", name, text);
+    uint64_t value = line ? strtoull(line + strlen(start), NULL, 10) : 0;
+    rp_free(text);
+    return value;
 }
 
 static _Noreturn void serve_as_child(int url_pipe) {
@@ -73,8 +92,44 @@ void kill_child_server(child_server *server) {
 
 rp_client *connect_client(const char *url, int timeout_ms) {
     rp_client *client = NULL;
-    CHECK_OK(rp_remote_connect(url, timeout_ms, &client));
+    CHECK_OK(rp_remote_connect(url, WITHIN(timeout_ms), &client));
     return client;
+}
+
+rp_status try_serving(const char *url, const rp_device_options *options) {
+    rp_client *client = NULL;
+    RP_TRY(rp_remote_connect(url, options, &client));
+    upload_floats(client, X, (const float[]){5}, 1);
+    cr_assert_eq(read_float(client, X), 5);
+    client->api->close(client);
+    return RP_OK;
+}
+
+rp_status create_with(rp_server_options options) {
+    rp_server *server = NULL;
+    rp_status status = rp_server_create(&options, &server);
+    rp_server_release(server);
+    return status;
+}
+
+const char *write_text(const char *name, const char *text) {
+    const char *path = scratch_path(name);
+    overwrite_file(path, text, strlen(text));
+    return path;
+}
+
+const char *make_key(const char *name, rp_fingerprint *out_fingerprint) {
+    const char *path = scratch_path(name);
+    CHECK_OK(rp_key_generate(path, out_fingerprint));
+    return path;
+}
+
+uint8_t *patterned_bytes(size_t size, uint32_t seed) {
+    uint8_t *bytes = malloc(size);
+    for (uint32_t i = 0; bytes && i < size; i++) {
+        bytes[i] = (uint8_t)(((i + seed) * 2654435761u) >> 24);
+    }
+    return bytes;
 }
 
 uint64_t counter_of(rp_client *client, rp_counter counter) {

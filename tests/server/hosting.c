@@ -9,16 +9,6 @@
 
 TestSuite(hosting, .timeout = 120);
 
-#define UPGRADE_HEADERS                                                                            \
-    " HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"                \
-    "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
-
-#define CHECK_RESPONSE(url, request, expected)                                                     \
-    do {                                                                                           \
-        const char *response = http_exchange(url, request);                                        \
-        cr_assert(strstr(response, expected), "%s", response);                                     \
-    } while (0)
-
 /* Counts this process's listening IP sockets; all must be bound to `host`. */
 static int count_listeners(const char *host) {
     int count = 0;
@@ -41,27 +31,13 @@ static int count_listeners(const char *host) {
     return count;
 }
 
-static void check_serves(const char *url) {
-    rp_client *client = connect_client(url, PATIENT_MS);
-    upload_floats(client, X, (const float[]){5}, 1);
-    cr_assert_eq(read_float(client, X), 5);
-    client->api->close(client);
-}
-
 static void check_listens(const char *listen, const char *host, const char *url_start) {
-    test_server server = start_limited_server(listen, rp_default_server_limits);
+    test_server server = start_limited_server(listen, test_limits());
     cr_assert_gt(count_listeners(host), 0);
     cr_assert_eq(strncmp(server.url, url_start, strlen(url_start)), 0, "%s", server.url);
     check_serves(server.url);
     stop_server(&server);
     cr_assert_eq(count_listeners(host), 0);
-}
-
-static rp_status create_with(rp_server_options options) {
-    rp_server *server = NULL;
-    rp_status status = rp_server_create(&options, &server);
-    rp_server_release(server);
-    return status;
 }
 
 Test(hosting, listens_on_ipv4_loopback_alone) {
@@ -110,6 +86,8 @@ Test(hosting, bad_options_are_errors) {
     CHECK_FAILS(create_with(options), RP_NOT_FOUND, "abacus");
     options.devices = (const char *const[]){"reference", "ws://server.invalid"};
     CHECK_FAILS(create_with(options), RP_INVALID_ARGUMENT, "not a local device");
+    options.devices = (const char *const[]){"cpu", "cuda:0"};
+    CHECK_FAILS(create_with(options), RP_UNSUPPORTED, "cuda:0 beside cpu");
     options.devices = NULL;
     CHECK_FAILS(create_with(options), RP_INVALID_ARGUMENT, "NULL");
     options.size = 0;
@@ -159,7 +137,7 @@ Test(hosting, odd_requests_leave_the_server_serving) {
         "CONNECT / HTTP/1.1\r\n\r\n",
         "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
     };
-    rp_server_limits limits = rp_default_server_limits;
+    rp_server_limits limits = test_limits();
     limits.handshake_ms = 2000;
     test_server server = start_limited_server("127.0.0.1:0", limits);
     for (size_t i = 0; i < RP_COUNT_OF(requests); i++) {
@@ -170,7 +148,7 @@ Test(hosting, odd_requests_leave_the_server_serving) {
 }
 
 Test(hosting, drops_peers_that_do_not_finish_the_handshake) {
-    rp_server_limits limits = rp_default_server_limits;
+    rp_server_limits limits = test_limits();
     limits.handshake_ms = 1000;
     test_server server = start_limited_server("127.0.0.1:0", limits);
     int silent = dial(server.url);
@@ -191,14 +169,14 @@ Test(hosting, drops_peers_that_do_not_finish_the_handshake) {
 }
 
 Test(hosting, sessions_are_bounded_and_a_place_can_be_taken_again) {
-    rp_server_limits limits = rp_default_server_limits;
+    rp_server_limits limits = test_limits();
     limits.sessions = 2;
     test_server server = start_limited_server("127.0.0.1:0", limits);
     rp_client *first = connect_client(server.url, PATIENT_MS);
     rp_client *second = connect_client(server.url, PATIENT_MS);
     rp_client *third = NULL;
-    CHECK_FAILS(rp_remote_connect(server.url, PATIENT_MS, &third), RP_LIMIT_EXCEEDED, server.url,
-                "2 sessions");
+    CHECK_FAILS(rp_remote_connect(server.url, WITHIN(PATIENT_MS), &third), RP_LIMIT_EXCEEDED,
+                server.url, "2 sessions");
     for (int i = 0; i < 20; i++) {
         first->api->close(first);
         first = connect_client(server.url, PATIENT_MS);

@@ -35,7 +35,7 @@ int bind_loopback(char out_url[static 32]) {
 }
 
 const char *http_exchange(const char *url, const char *request) {
-    static char response[1024];
+    static char response[8192];
     int connection = dial(url);
     cr_assert_gt(send(connection, request, strlen(request), MSG_NOSIGNAL), 0);
     ssize_t size = recv(connection, response, sizeof response - 1, 0);
@@ -62,21 +62,38 @@ raw_client *raw_connect(const char *url) {
         abort();
     }
     rp_address address = address_of(url);
-    CHECK_OK(rp_websocket_connect(&address, PATIENT_MS, keep_message, client, &client->websocket));
+    CHECK_OK(rp_websocket_connect(&address, NULL, PATIENT_MS,
+                                  (rp_websocket_listener){keep_message, NULL, client},
+                                  &client->websocket));
     rp_transport_end_deadline(rp_websocket_transport(client->websocket));
     return client;
 }
 
-raw_client *raw_greet(const char *url) {
+raw_client *raw_say(const char *url, rp_message hello) {
     raw_client *client = raw_connect(url);
-    raw_send(client, (rp_message){.type = RP_REQUEST_HELLO, .version = 1, .heartbeat_ms = 20});
+    hello.type = RP_REQUEST_HELLO;
+    hello.version = RP_PROTOCOL_VERSION;
+    raw_send(client, hello);
+    return client;
+}
+
+raw_client *raw_greet_resumably(const char *url, rp_message hello, rp_secret *out_session) {
+    hello.resumable = true;
+    raw_client *client = raw_say(url, hello);
+    rp_bytes session = raw_next_reply(client, RP_REPLY_WELCOME).session;
+    cr_assert_eq(session.size, sizeof *out_session);
+    memcpy(out_session, session.data, session.size);
+    return client;
+}
+
+raw_client *raw_greet(const char *url) {
+    raw_client *client = raw_say(url, (rp_message){.heartbeat_ms = 20});
     raw_next_reply(client, RP_REPLY_WELCOME);
     return client;
 }
 
 void raw_vanish(raw_client *client) {
-    rp_transport_close(rp_websocket_transport(client->websocket));
-    rp_websocket_close(client->websocket);
+    rp_websocket_drop(client->websocket);
     rp_packet_queue_clear(&client->inbox);
     rp_packet_free(client->current);
     rp_writer_release(&client->lists);
@@ -135,7 +152,7 @@ rp_message raw_next_reply(raw_client *client, rp_message_type expected) {
     rp_message reply;
     do {
         CHECK_OK(rp_message_decode(raw_next_bytes(client), &client->lists, &reply));
-    } while (reply.type == RP_REPLY_HEARTBEAT);
+    } while (reply.type == RP_REPLY_HEARTBEAT || reply.type == RP_REPLY_RECEIPT);
     bool has_text = reply.type == RP_REPLY_ERROR || reply.type == RP_REPLY_FATAL;
     cr_assert_eq(reply.type, expected, "%s came, not %s: %s", rp_message_name(reply.type),
                  rp_message_name(expected), has_text ? (const char *)reply.payload.data : "");

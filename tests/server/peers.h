@@ -14,6 +14,16 @@ int bind_loopback(char out_url[static 32]);
 /* Sends a request, and returns the response's first packet, which lasts until the next call. */
 const char *http_exchange(const char *url, const char *request);
 
+#define UPGRADE_HEADERS                                                                            \
+    " HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"                \
+    "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+
+#define CHECK_RESPONSE(url, request, expected)                                                     \
+    do {                                                                                           \
+        const char *response = http_exchange(url, request);                                        \
+        cr_assert(strstr(response, expected), "%s", response);                                     \
+    } while (0)
+
 /* A client that sends any message, and keeps all that arrive. */
 typedef struct raw_client {
     rp_websocket *websocket;
@@ -26,6 +36,10 @@ typedef struct raw_client {
 raw_client *raw_connect(const char *url);
 /* Has said hello, asking for quick heartbeats. */
 raw_client *raw_greet(const char *url);
+/* Has sent that hello, of this version. */
+raw_client *raw_say(const char *url, rp_message hello);
+/* Asks for a session that can be resumed, and gives its secret. */
+raw_client *raw_greet_resumably(const char *url, rp_message hello, rp_secret *out_session);
 /* Hangs up without a word. */
 void raw_vanish(raw_client *client);
 
@@ -36,7 +50,7 @@ size_t raw_send_frames(raw_client *client, rp_bytes frames);
 /* The counterpart of start_step. */
 void raw_start_step(raw_client *client, uint64_t repeat);
 
-/* Results last until the next call. The last three skip heartbeats. */
+/* Results last until the next call. The last three skip heartbeats and receipts. */
 rp_bytes raw_next_bytes(raw_client *client);
 rp_message raw_next_reply(raw_client *client, rp_message_type expected);
 /* The error in the next reply. After a fatal one, the server must close the connection. */

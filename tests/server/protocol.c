@@ -67,6 +67,16 @@ static const struct fixture {
     {{RP_REQUEST_PROFILE_START, .id = 5, .detail = RP_WINDOW_KERNELS}, TEXT("\x20\x05\x01")},
     {{RP_REQUEST_PROFILE_END, .id = 5}, TEXT("\x21\x05")},
     {{RP_REQUEST_PROFILE_ABANDON, .id = 5}, TEXT("\x22\x05")},
+    {{RP_REQUEST_HELLO, .version = 1, .token = TEXT("tt"), .resumable = 1, .session = TEXT("sss"),
+      .received = 300},
+     TEXT("\x01\x01\x00\x00" "\x01\x02tt" "\x02\x01\x01" "\x03\x03sss" "\x04\x02\xac\x02")},
+    {{RP_REQUEST_ACKNOWLEDGE, .received = 300}, TEXT("\x23\xac\x02")},
+    {{RP_REQUEST_OFFER, .id = 5}, TEXT("\x24\x05")},
+    {{RP_REQUEST_TAKE, .id = 5, .peer = TEXT("ws"), .payload = TEXT("xyz")},
+     TEXT("\x25\x05\x02wsxyz")},
+    {{RP_REQUEST_REDEEM, .version = 1, .payload = TEXT("xyz")}, TEXT("\x26\x01xyz")},
+    {{RP_REQUEST_CAN_TAKE, .peer = TEXT("ws")}, TEXT("\x27\x02ws")},
+    {{RP_REQUEST_DESCRIBE_SLOTS, .graph = {ID_BYTES}}, TEXT("\x28" ID_BYTES)},
 
     {{.type = RP_REPLY_HEARTBEAT}, TEXT("\x80")},
     {{RP_REPLY_FATAL, .code = RP_PROTOCOL_ERROR, .payload = TEXT("no")}, TEXT("\x81\x0cno")},
@@ -83,6 +93,12 @@ static const struct fixture {
     {{RP_REPLY_ARRAYS, .arrays = types, .count = 2, .payload = TEXT("xyz")},
      TEXT("\x8a\x02" "\x02\x01\x01" "\x07\x00" "xyz")},
     {{RP_REPLY_TIMINGS, .payload = TEXT("timings")}, TEXT("\x8btimings")},
+    {{RP_REPLY_WELCOME, .version = 1, .max_message_bytes = 9, .session = TEXT("sss"), .received = 7,
+      .resume_ms = 300, .silence_ms = 8},
+     TEXT("\x84\x01\x09" "\x03\x03sss" "\x04\x01\x07" "\x05\x02\xac\x02" "\x06\x01\x08")},
+    {{RP_REPLY_RECEIPT, .received = 300}, TEXT("\x8c\xac\x02")},
+    {{RP_REPLY_CAPABILITY, .payload = TEXT("xyz")}, TEXT("\x8dxyz")},
+    {{RP_REPLY_SLOTS, .payload = TEXT("slots")}, TEXT("\x8eslots")},
 };
 /* clang-format on */
 
@@ -147,7 +163,9 @@ Test(protocol, every_message_has_exactly_the_documented_bytes) {
 Test(protocol, a_message_that_is_cut_short_or_runs_on_is_refused) {
     for (size_t i = 0; i < RP_COUNT_OF(fixtures); i++) {
         const struct fixture *fixture = &fixtures[i];
-        for (size_t size = 0; size < fixture->bytes.size - fixture->message.payload.size; size++) {
+        /* Between two options a message may end, so only the last one is cut. */
+        size_t shortest = fixture->message.session.size ? fixture->bytes.size - 2 : 0;
+        for (size_t size = shortest; size < fixture->bytes.size - fixture->message.payload.size; size++) {
             CHECK_FAILS(decode((rp_bytes){fixture->bytes.data, size}), RP_PROTOCOL_ERROR,
                         size ? rp_message_name(fixture->message.type) : "empty");
         }
@@ -241,5 +259,4 @@ Test(protocol, a_bad_url_names_the_part_that_is_wrong) {
     for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
         CHECK_FAILS(rp_url_parse(cases[i][0], &address, &index), RP_INVALID_ARGUMENT, cases[i][1]);
     }
-    CHECK_FAILS(rp_url_parse("wss://a", &address, &index), RP_UNSUPPORTED, "TLS");
 }

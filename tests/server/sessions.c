@@ -1,5 +1,6 @@
 /* Well-behaved clients, and clients that leave. */
 #include "tests/server/peers.h"
+#include "tests/server/training.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -59,7 +60,8 @@ Test(sessions, the_index_selects_the_device_and_a_missing_one_is_an_error) {
     char url[64];
     snprintf(url, sizeof url, "%s/2", server.url);
     rp_client *client = NULL;
-    CHECK_FAILS(rp_remote_connect(url, PATIENT_MS, &client), RP_NOT_FOUND, url, "no device 2");
+    CHECK_FAILS(rp_remote_connect(url, WITHIN(PATIENT_MS), &client), RP_NOT_FOUND, url,
+                "no device 2");
 
     snprintf(url, sizeof url, "%s/1", server.url);
     client = connect_client(url, PATIENT_MS);
@@ -67,7 +69,7 @@ Test(sessions, the_index_selects_the_device_and_a_missing_one_is_an_error) {
     CHECK_OK(client->api->sync(client));
     rp_device_info *devices = NULL;
     size_t count = 0;
-    CHECK_OK(rp_remote_list_devices(server.url, PATIENT_MS, &devices, &count));
+    CHECK_OK(rp_remote_list_devices(server.url, WITHIN(PATIENT_MS), &devices, &count));
     cr_assert_eq(count, 2);
     cr_assert_str_eq(devices[1].name, "reference");
     cr_assert(devices[0].live_bytes == 0 && devices[1].live_bytes >= 12);
@@ -90,10 +92,7 @@ Test(sessions, tensors_of_every_size_come_back_unchanged) {
     enum {
         LARGEST = (48 << 20) + 3
     };
-    uint8_t *bytes = malloc(LARGEST);
-    for (uint32_t i = 0; i < LARGEST; i++) {
-        bytes[i] = (uint8_t)((i * 2654435761u) >> 24);
-    }
+    uint8_t *bytes = patterned_bytes(LARGEST, 0);
     test_server server = start_server();
     rp_client *client = connect_client(server.url, PATIENT_MS);
     /* Where the form of a frame's header, or the number of fragments, changes. */
@@ -110,7 +109,7 @@ Test(sessions, tensors_of_every_size_come_back_unchanged) {
 }
 
 Test(sessions, a_tensor_beyond_the_message_limit_is_an_error_that_costs_nothing) {
-    rp_server_limits limits = rp_default_server_limits;
+    rp_server_limits limits = test_limits();
     limits.message_bytes = 4096;
     test_server server = start_limited_server("127.0.0.1:0", limits);
     rp_client *client = connect_client(server.url, PATIENT_MS);
@@ -135,16 +134,6 @@ typedef struct job {
     int wrong;
 } job;
 
-static void *run_steps(void *argument) {
-    job *work = argument;
-    rp_execution execution = {.replay = STEP, .repeat = (uint64_t)work->number};
-    for (int step = 1; step <= 50; step++) {
-        CHECK_OK(CALL(work->client, execute, &execution));
-        work->wrong += read_float(work->client, W) != (float)(11 * step * work->number);
-    }
-    return NULL;
-}
-
 static void *use_own_tensor(void *argument) {
     job *work = argument;
     for (int step = 0; step < 100; step++) {
@@ -166,20 +155,6 @@ static void run_jobs(job *jobs, int count, void *(*function)(void *)) {
     }
 }
 
-Test(sessions, clients_with_the_same_ids_each_get_their_own_results) {
-    test_server server = start_server();
-    job jobs[8] = {0};
-    for (size_t i = 0; i < RP_COUNT_OF(jobs); i++) {
-        jobs[i].client = connect_client(server.url, PATIENT_MS);
-        start_step(jobs[i].client, 0);
-    }
-    run_jobs(jobs, RP_COUNT_OF(jobs), run_steps);
-    for (size_t i = 0; i < RP_COUNT_OF(jobs); i++) {
-        jobs[i].client->api->close(jobs[i].client);
-    }
-    stop_server(&server);
-}
-
 Test(sessions, threads_that_share_a_client_each_get_their_own_replies) {
     test_server server = start_server();
     rp_client *client = connect_client(server.url, PATIENT_MS);
@@ -190,13 +165,10 @@ Test(sessions, threads_that_share_a_client_each_get_their_own_replies) {
 }
 
 static test_server start_server_with_short_queues(const char *device, int unread_ms) {
-    rp_server_options options = test_options("127.0.0.1:0");
-    options.devices = &device;
-    options.device_count = 1;
-    rp_server_limits limits = rp_default_server_limits;
+    rp_server_limits limits = test_limits();
     limits.queue_bytes = 16 << 10;
     limits.unread_ms = unread_ms;
-    return start_server_with(options, limits);
+    return start_server_of(device, limits);
 }
 
 Test(sessions, back_pressure_loses_and_repeats_no_request) {
@@ -277,8 +249,9 @@ static void fill_every_buffer(raw_client *client) {
     }
 }
 
-static void vanish_in_some_way(const char *url, int way) {
-    raw_client *client = raw_greet(url);
+static void vanish_in_some_way(const char *url, int way, bool resumable) {
+    raw_client *client =
+        resumable ? raw_greet_resumably(url, (rp_message){0}, &(rp_secret){0}) : raw_greet(url);
     raw_start_step(client, 1);
     cr_assert_eq(raw_read_float(client, W), 11);
     if (way == 1 || way == 2) {
@@ -288,7 +261,8 @@ static void vanish_in_some_way(const char *url, int way) {
     if (way == 2) {
         fill_every_buffer(client);
     } else if (way == 3) {
-        raw_send_frames(client, BYTES("\x82\xfe\xff\xff\0\0\0\0\x04 half an upload"));
+        raw_send_frames(client, BYTES("\x82\xff\0\0\0\0\0\x10\0\x07\0\0\0\0"
+                                      "\x04\x09\x02\x01\x80\x80\x40 half an upload"));
     } else if (way == 4) {
         raw_send(client, (rp_message){RP_REQUEST_FILL, .id = X, .dtype = RP_U8,
                                       .shape = RP_SHAPE(8 << 20)});
@@ -298,16 +272,20 @@ static void vanish_in_some_way(const char *url, int way) {
     raw_vanish(client);
 }
 
-static void check_vanishing_clients_leave_nothing(const char *device) {
+static void check_vanishing_clients_leave_nothing(const char *device, int count) {
     signal(SIGPIPE, SIG_DFL);
-    test_server server = start_server_with_short_queues(device, PATIENT_MS);
+    rp_server_limits limits = test_limits();
+    limits.queue_bytes = 16 << 10;
+    limits.resume_ms = 10;
+    test_server server = start_server_of(device, limits);
     rp_client *observer = connect_client(server.url, PATIENT_MS);
     start_step(observer, 1);
     uint64_t live_bytes = counter_of(observer, RP_COUNTER_LIVE_BYTES);
     int threads = count_entries("/proc/self/task");
     int descriptors = count_entries("/proc/self/fd");
-    for (int i = 0; i < 100; i++) {
-        vanish_in_some_way(server.url, i % 5);
+    /* Most leave in a way that costs the test little. */
+    for (int i = 0; i < count; i++) {
+        vanish_in_some_way(server.url, i < 50 ? i % 5 : 3 * (i % 2), i % 3);
     }
     WAIT_UNTIL(count_entries("/proc/self/task") == threads);
     WAIT_UNTIL(count_entries("/proc/self/fd") == descriptors);
@@ -318,11 +296,81 @@ static void check_vanishing_clients_leave_nothing(const char *device) {
 }
 
 Test(sessions, clients_that_vanish_leave_no_memory_thread_or_descriptor_on_reference) {
-    check_vanishing_clients_leave_nothing("reference");
+    check_vanishing_clients_leave_nothing("reference", 50);
 }
 
-Test(sessions, clients_that_vanish_leave_no_memory_thread_or_descriptor_on_cpu) {
-    check_vanishing_clients_leave_nothing("cpu");
+Test(sessions, a_thousand_clients_that_vanish_leave_no_memory_thread_or_descriptor_on_cpu) {
+    check_vanishing_clients_leave_nothing("cpu", 1000);
+}
+
+static void *train_alongside(void *argument) {
+    training *run = argument;
+    train_until(run, 20);
+    return NULL;
+}
+
+Test(sessions, sixty_four_clients_train_at_once_and_each_gets_its_own_result) {
+    test_server server = start_server_of("cpu", test_limits());
+    training runs[64];
+    pthread_t threads[RP_COUNT_OF(runs)];
+    for (size_t i = 0; i < RP_COUNT_OF(runs); i++) {
+        runs[i] = start_training(server.url, WITHIN(PATIENT_MS, .separate = true), i);
+    }
+    for (size_t i = 0; i < RP_COUNT_OF(runs); i++) {
+        cr_assert_eq(pthread_create(&threads[i], NULL, train_alongside, &runs[i]), 0);
+    }
+    for (size_t i = 0; i < RP_COUNT_OF(runs); i++) {
+        pthread_join(threads[i], NULL);
+        cr_assert(i == 0 || runs[i].losses != runs[i - 1].losses);
+    }
+    training keeps_code = start_training("cpu", NULL, 0);
+    for (size_t i = 0; i < RP_COUNT_OF(runs); i++) {
+        check_as_if_undisturbed(&runs[i]);
+        end_training(&runs[i]);
+    }
+    end_training(&keeps_code);
+    stop_server(&server);
+}
+
+Test(sessions, a_large_reply_has_the_content_of_its_moment) {
+    enum {
+        SIZE = 16 << 20
+    };
+    test_server server = start_server();
+    raw_client *client = raw_greet(server.url);
+    for (uint64_t value = 1; value <= 2; value++) {
+        raw_send(client, (rp_message){RP_REQUEST_FILL, .id = X, .dtype = RP_U8,
+                                      .shape = RP_SHAPE(SIZE), .value = value});
+        raw_send(client, (rp_message){RP_REQUEST_READ, .id = X});
+    }
+    raw_send(client, (rp_message){.type = RP_REQUEST_CLOSE});
+    for (int value = 1; value <= 2; value++) {
+        rp_bytes came = raw_next_reply(client, RP_REPLY_ARRAY).payload;
+        cr_assert(came.size == SIZE && came.data[0] == value &&
+                  !memcmp(came.data, came.data + 1, SIZE - 1));
+    }
+    raw_next_reply(client, RP_REPLY_DONE);
+    raw_vanish(client);
+    stop_server(&server);
+}
+
+Test(sessions, a_large_upload_of_the_wrong_size_is_a_failure) {
+    enum {
+        SIZE = 1 << 20
+    };
+    uint8_t *bytes = patterned_bytes(SIZE + 1, 0);
+    test_server server = start_server();
+    raw_client *client = raw_greet(server.url);
+    for (size_t size = SIZE - 1; size <= SIZE + 1; size += 2) {
+        raw_send(client, (rp_message){RP_REQUEST_UPLOAD, .id = X, .dtype = RP_U8,
+                                      .shape = RP_SHAPE(SIZE), .payload = {bytes, size}});
+        raw_send(client, (rp_message){RP_REQUEST_READ, .id = X});
+        CHECK_FAILS(raw_next_error(client, RP_REPLY_ERROR), RP_INVALID_ARGUMENT,
+                    "takes 1048576 bytes");
+    }
+    raw_vanish(client);
+    stop_server(&server);
+    free(bytes);
 }
 
 Test(sessions, closing_gives_up_on_endless_work) {

@@ -3,19 +3,13 @@
 #include "reprise/server.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 struct hosted_device {
     rp_server *server;
-    pthread_t thread;
 };
-
-static void *serve(void *server) {
-    return rp_server_run(server);
-}
 
 hosted_device *host_device(const char *name, const rp_device_options *options) {
     const rp_server_options settings = {.size = sizeof settings,
@@ -28,7 +22,7 @@ hosted_device *host_device(const char *name, const rp_device_options *options) {
         abort();
     }
     CHECK_OK(rp_server_create(&settings, &hosted->server));
-    cr_assert_eq(pthread_create(&hosted->thread, NULL, serve, hosted->server), 0);
+    CHECK_OK(rp_server_start(hosted->server));
     return hosted;
 }
 
@@ -38,10 +32,6 @@ const char *hosted_url(const hosted_device *hosted) {
 
 void stop_hosting(hosted_device *hosted) {
     if (hosted) {
-        void *status = NULL;
-        rp_server_stop(hosted->server);
-        cr_assert_eq(pthread_join(hosted->thread, &status), 0);
-        CHECK_OK(status);
         rp_server_release(hosted->server);
         free(hosted);
     }

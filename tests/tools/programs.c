@@ -111,7 +111,7 @@ server start_server_with(const char *const *words) {
     FILE *output = fdopen(ends[0], "r");
     cr_assert_eq(fscanf(output, "listening on %63s", running.url), 1);
     fclose(output);
-    CHECK_CONTAINS(running.url, "ws://127.0.0.1:");
+    CHECK_CONTAINS(running.url, "://127.0.0.1:");
     return running;
 }
 

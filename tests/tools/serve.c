@@ -93,7 +93,8 @@ Test(serve, a_server_that_dies_fails_the_run) {
     pid_t client = start_endless_run(&running);
     kill(running.process, SIGKILL);
     waitpid(running.process, NULL, 0);
-    check_failure(client, 1, running.url);
+    check_failure(client, 1, "cannot resume");
+    CHECK_CONTAINS(last_errors(), running.url);
     cr_assert_not(file_exists("state"));
 }
 
@@ -103,4 +104,60 @@ Test(serve, it_stops_cleanly_with_a_client_at_work) {
     pid_t client = start_endless_run(&running);
     stop_server(&running, SIGTERM);
     check_failure(client, 1, running.url);
+}
+
+Test(serve, a_graph_outlives_its_session_and_a_restart) {
+    setenv("REPRISE_CACHE", "server.db", 1);
+    rp_graph_id_text id = save_tally(RP_VARIES);
+    server running = start_server("reference");
+    RUN("reprise", "run", "tally.rpg", "--device", running.url);
+    stop_server(&running, SIGTERM);
+    running = start_server("reference");
+    setenv("REPRISE_CACHE", "off", 1);
+    cr_assert_eq(unlink("tally.rpg"), 0);
+    RUN("reprise", "run", id.text, "--device", running.url, "--state", "tally.state.safetensors",
+        "--inputs", "tally.inputs.safetensors", "--steps", "3", "--json");
+    cr_assert_eq(number_at("outputs/total"), 33);
+    id.text[0] = id.text[0] == '0' ? '1' : '0';
+    RUN_FAILS(1, id.text, "reprise", "run", id.text, "--device", running.url);
+    stop_server(&running, SIGTERM);
+}
+
+Test(serve, keys_and_tokens_come_from_files_and_the_environment) {
+    RUN("reprise", "keygen", "-o", "client.key");
+    overwrite_file("keys", last_output(), strlen(last_output()));
+    overwrite_file("tokens", "sesame\n", strlen("sesame\n"));
+    RUN("reprise", "keygen", "-o", "server.key", "--json");
+    setenv("REPRISE_SERVER_FINGERPRINT", text_at("fingerprint"), 1);
+    RUN("reprise", "keygen", "--show", "server.key");
+    CHECK_CONTAINS(last_output(), getenv("REPRISE_SERVER_FINGERPRINT"));
+    RUN_FAILS(1, "exists", "reprise", "keygen", "-o", "server.key");
+    RUN_FAILS(2, "-o", "reprise", "keygen");
+
+    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--device", "reference",
+                                             "--key", "server.key", "--allow-keys", "keys", "--token-file", "tokens"));
+    CHECK_CONTAINS(running.url, "wss://");
+    RUN_FAILS(1, "REPRISE_KEY", "reprise", "devices", running.url);
+    setenv("REPRISE_KEY", "client.key", 1);
+    RUN_FAILS(1, "REPRISE_TOKEN", "reprise", "devices", running.url);
+    setenv("REPRISE_TOKEN", "sesame", 1);
+    RUN("reprise", "devices", running.url);
+    unsetenv("REPRISE_SERVER_FINGERPRINT");
+    RUN_FAILS(1, "not trusted", "reprise", "devices", running.url);
+    stop_server(&running, SIGTERM);
+}
+
+Test(serve, limits_are_set_by_name) {
+    save_tally(RP_VARIES);
+    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--device", "reference", "--limit", "graph_ops=2"));
+    RUN_FAILS(1, "graph_ops is 2", "reprise", "run", "tally.rpg", "--device", running.url);
+    stop_server(&running, SIGTERM);
+    RUN_FAILS(2, "run_ms", "reprise", "serve", "--listen", "127.0.0.1:0", "--limit", "run=2");
+    RUN_FAILS(2, "at least 1", "reprise", "serve", "--listen", "127.0.0.1:0", "--limit", "run_ms=0");
+}
+
+Test(serve, the_benchmark_times_a_server_and_its_yardsticks) {
+    RUN("reprise-bench", "server", "--duration", "1", "--json");
+    cr_assert_gt(number_at("waited_tiny_ms"), 0);
+    cr_assert_gt(number_at("tcp_read_ms"), 0);
 }

@@ -30,7 +30,7 @@ START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
 BUNDLE_STARTS = 15
-PARTS = ["steps", "start-up", "lengths", "growth", "recording", "profiling"]
+PARTS = ["steps", "start-up", "lengths", "growth", "recording", "profiling", "server"]
 STREAMED = ["mlp", "gpt"]
 
 Results = dict[str, Any]
@@ -173,6 +173,19 @@ def describe_profiling(row: Results) -> str:
     )
 
 
+def describe_server(found: Results) -> list[str]:
+    def ratio(key: str, other: str) -> float:
+        return float(found[f"{key}_ms"] / found[f"{other}_ms"])
+
+    return [
+        f"tiny, waited for: {ratio('waited_tiny', 'tcp_round_trip'):.2f}x a TCP round trip",
+        f"tiny, pipelined: {1000 / found['pipelined_tiny_ms']:.0f} replays a second",
+        f"mlp, pipelined: {ratio('remote_mlp', 'local_mlp'):.2f}x the local step",
+        f"uploads at {ratio('tcp_upload', 'upload'):.0%} of TCP's rate",
+        f"reads at {ratio('tcp_read', 'read'):.0%}",
+    ]
+
+
 def cpu_name() -> str:
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):
@@ -227,6 +240,10 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         results["profiling"] = report
         lines = [describe_profiling(row) for row in report["workloads"]]
         show("against a step that is never profiled", lines)
+    if "server" in options.parts and "://" not in options.device:
+        note("server")
+        found = results["server"] = comparison.reprise("server", comparison.caches).report
+        show("through a server on loopback", describe_server(found))
     if options.json:
         print(json.dumps(results))
 

@@ -30,4 +30,7 @@ RP_MUST_USE rp_status bench_profiling(const study_setup *setup);
  * this is mostly recording, and for each model on a device that does nothing. */
 RP_MUST_USE rp_status bench_recording(const study_setup *setup);
 
+/* The "reprise serve" beside this program, on loopback, against bare TCP and the local device. */
+RP_MUST_USE rp_status bench_server(const study_setup *setup);
+
 #endif

@@ -10,5 +10,6 @@ int check_command(const char *command, int argc, char **argv);
 int inspect_command(const char *command, int argc, char **argv);
 int cache_command(const char *command, int argc, char **argv);
 int devices_command(const char *command, int argc, char **argv);
+int keygen_command(const char *command, int argc, char **argv);
 
 #endif

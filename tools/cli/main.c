@@ -18,6 +18,7 @@ static const struct {
     {"inspect", "show a graph or a bundle, and what the compiler makes of it", inspect_command},
     {"cache", "measure, verify, prune, clear, fill or export the cache", cache_command},
     {"devices", "list the devices of this machine or of a server", devices_command},
+    {"keygen", "make a key for a server or a client", keygen_command},
 };
 
 static void print_help(void) {

@@ -151,6 +151,10 @@ class DeviceOptions(Sized):
         ("bundles", ctypes.POINTER(c_char_p)),
         ("bundle_count", c_size_t),
         ("no_jit", c_bool),
+        ("token", c_char_p),
+        ("ca", c_char_p),
+        ("key", c_char_p),
+        ("server_fingerprint", c_char_p),
     )
 
 
