@@ -41,8 +41,10 @@ static rp_status on_reply(void *context, rp_reply *reply) {
     STAILQ_REMOVE_HEAD(&channel->open, link);
     question->reply = *reply;
     *reply = (rp_reply){0};
+    /* The connection's end, which follows at once, is then no loss to recover from. */
+    bool is_last = question->query == RP_REQUEST_CLOSE;
     atomic_store(&question->answered, true);
-    return RP_OK;
+    return is_last ? rp_fail(RP_UNAVAILABLE, "the session is closed") : RP_OK;
 }
 
 /* Hanging up at once lets the server free the session. */

@@ -12,7 +12,7 @@ TestSuite(resumption, .timeout = 120);
 static void check_training_survives_cuts(const test_server *server,
                                          const rp_device_options *options, int cuts) {
     signal(SIGPIPE, SIG_DFL);
-    /* The first connection must last until there is a session, and the generator sees to that. */
+    /* The first connection must last until there is a session, as it does with this seed. */
     proxy cutter = {.least_bytes = 1, .most_bytes = 12000, .cuts_left = cuts};
     proxy_start(&cutter, server->url);
     training run = start_training(cutter.url, options, 7);

@@ -171,9 +171,16 @@ static test_server start_server_with_short_queues(const char *device, int unread
     return start_server_of(device, limits);
 }
 
-Test(sessions, back_pressure_loses_and_repeats_no_request) {
-    test_server server = start_server_with_short_queues("reference", PATIENT_MS);
-    rp_client *client = connect_client(server.url, PATIENT_MS);
+static void check_back_pressure(bool tls) {
+    rp_fingerprint pin = {""};
+    rp_server_options options = test_options("127.0.0.1:0");
+    options.key = tls ? make_key("key", &pin) : NULL;
+    rp_server_limits limits = test_limits();
+    limits.queue_bytes = 16 << 10;
+    test_server server = start_server_with(options, limits);
+    rp_client *client = NULL;
+    CHECK_OK(
+        rp_remote_connect(server.url, WITHIN(PATIENT_MS, .server_fingerprint = pin.text), &client));
     start_step(client, 0);
     rp_execution execution = {.replay = STEP, .repeat = 1};
     rp_status status = RP_OK;
@@ -183,7 +190,13 @@ Test(sessions, back_pressure_loses_and_repeats_no_request) {
     CHECK_OK(status);
     cr_assert_eq(read_float(client, W), 11 * 50000);
     client->api->close(client);
+    cr_assert_eq(EVENTS(&server, "session_resumed") + EVENTS(&server, "refused"), 0);
     stop_server(&server);
+}
+
+Test(sessions, back_pressure_loses_and_repeats_no_request) {
+    check_back_pressure(false);
+    check_back_pressure(true);
 }
 
 Test(sessions, a_client_may_pipeline_much_and_read_late) {
