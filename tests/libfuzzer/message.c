@@ -59,6 +59,17 @@ static void check_payload(const rp_message *message) {
     }
 }
 
+/* A receiver asks this of the first part of a message, and allocates by the answer. */
+static void check_beginning(const rp_message *message, rp_bytes bytes) {
+    size_t head = 0;
+    size_t elements = 0;
+    if ((message->type == RP_REQUEST_UPLOAD || message->type == RP_REPLY_ARRAY) &&
+        rp_message_measure_large(bytes, message->type, &head, &elements)) {
+        CHECK(head + message->payload.size == bytes.size);
+        CHECK(elements > message->payload.size && elements <= RP_MAX_MESSAGE_BYTES);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     rp_writer lists = {0};
     rp_message message;
@@ -66,6 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         reach("decoded");
         check_round_trip(&message, size);
         check_payload(&message);
+        check_beginning(&message, (rp_bytes){data, size});
     }
     /* No claim in a message may cost memory that its bytes do not pay for. */
     CHECK(lists.size <= size * (sizeof(rp_device_info) + sizeof(rp_array)));
