@@ -12,6 +12,18 @@ rp_extent rp_lowered_length(const rp_fusion *f, const rp_lowered *lowered, uint3
     return length;
 }
 
+rp_extent rp_lowered_has_work(const rp_fusion *f, const rp_lowered *lowered) {
+    const rp_kernel *kernel = &lowered->kernel;
+    uint32_t reduced = rp_kernel_axes(kernel, RP_AXIS_REDUCED);
+    for (uint32_t i = 0; i < kernel->body.count; i++) {
+        const rp_instruction *instruction = rp_kernel_at(kernel, i);
+        if (instruction->kind == RP_DO_STORE && !(instruction->axes & reduced)) {
+            return 1;
+        }
+    }
+    return rp_extent_min(f->ir->extents, rp_lowered_length(f, lowered, reduced), 1);
+}
+
 static void count_work(const rp_fusion *f, const rp_lowered *lowered, rp_launch *launch) {
     rp_extents *table = f->ir->extents;
     const rp_kernel *kernel = &lowered->kernel;
@@ -48,7 +60,7 @@ rp_draft rp_draft_launch(const rp_fusion *f, const rp_lowered *lowered) {
 static rp_extent count_tasks(const rp_fusion *f, const rp_lowered *lowered,
                              const rp_tiling *tiling) {
     rp_extents *table = f->ir->extents;
-    rp_extent tasks = 1;
+    rp_extent tasks = rp_lowered_has_work(f, lowered);
     for (const rp_cut *cut = tiling->cuts; cut < tiling->cuts + RP_CUTS; cut++) {
         rp_extent padded =
             rp_extent_add(table, rp_lowered_length(f, lowered, cut->axes), cut->chunk - 1);

@@ -20,6 +20,10 @@ typedef struct rp_drafts {
 /* The positions on some axes of the kernel, as an extent of the graph. */
 rp_extent rp_lowered_length(const rp_fusion *fusion, const rp_lowered *lowered, uint32_t axes);
 
+/* A factor for the number of tasks: 0 where the reduced axes are empty and nothing is stored but
+ * along them, else 1. An empty tensor may have far too many rows to visit. */
+rp_extent rp_lowered_has_work(const rp_fusion *f, const rp_lowered *lowered);
+
 /* What is the same for every target: all but the tasks and how they are run. */
 rp_draft rp_draft_launch(const rp_fusion *fusion, const rp_lowered *lowered);
 

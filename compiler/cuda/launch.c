@@ -1,6 +1,7 @@
 /* The launches of a plan for a GPU. */
 #include "compiler/cuda/launch.h"
 
+#include "base/arithmetic.h"
 #include "compiler/cuda/grid.h"
 
 static rp_extent length_of(const rp_fusion *f, const rp_lowered *lowered, rp_axis_role role) {
@@ -14,11 +15,11 @@ static rp_extent count_tiles(const rp_fusion *f, const rp_lowered *lowered, rp_a
 }
 
 static rp_extent count_tasks(const rp_fusion *f, const rp_lowered *lowered, const rp_grid *grid) {
-    rp_extent factors[] = {length_of(f, lowered, RP_AXIS_PARALLEL),
+    rp_extent factors[] = {rp_lowered_has_work(f, lowered), length_of(f, lowered, RP_AXIS_PARALLEL),
                            count_tiles(f, lowered, RP_AXIS_ROW),
                            count_tiles(f, lowered, RP_AXIS_COLUMN),
                            lowered->kernel.kind == RP_KERNEL_SCATTER ? grid->workers : 1};
-    return rp_extent_product(f->ir->extents, factors, 4);
+    return rp_extent_product(f->ir->extents, factors, RP_COUNT_OF(factors));
 }
 
 static rp_draft on_grid(rp_draft draft, const rp_grid *grid, rp_extent tasks) {

@@ -181,8 +181,8 @@ static void emit_sweep(builder *b, site *row, uint32_t number) {
     uint32_t vector = tiling->vector_axis < 0 ? 0 : reduced & 1U << tiling->vector_axis;
     sweep s = {b, number, tiling->sweeps.needed[number], .rows = row->lanes};
     s.accumulators = rp_arena_allocate(b->arena, b->kernel->body.count, sizeof *s.accumulators);
-    ref elements =
-        with(b, LLVMAdd, with(b, LLVMMul, whole_span(b, reduced).end, s.rows), tiling->lanes.wide);
+    span all = whole_span(b, reduced);
+    ref elements = with(b, LLVMAdd, with(b, LLVMMul, all.end, s.rows), tiling->lanes.wide);
     s.stash_bytes = with(
         b, LLVMMul,
         with(b, LLVMAnd, with(b, LLVMAdd, elements, tiling->lanes.wide - 1), -tiling->lanes.wide),
@@ -192,11 +192,14 @@ static void emit_sweep(builder *b, site *row, uint32_t number) {
 
     site start = *row;
     start.wanted = computed_in(&s);
-    span along = whole_span(b, vector);
-    WALK(b, outer, &start, whole_span(b, reduced & ~vector), SCALAR) {
-        WALK(b, inner, &outer.site, along, vector ? tiling->lanes : SCALAR) {
-            emit_step(&s, &inner.site,
-                      plus(b, times(b, outer.position, along.end), inner.position));
+    /* Beside an empty axis, another may be far too long to walk. */
+    IF(b, compare(b, LLVMIntSLT, all.begin, all.end)) {
+        span along = whole_span(b, vector);
+        WALK(b, outer, &start, whole_span(b, reduced & ~vector), SCALAR) {
+            WALK(b, inner, &outer.site, along, vector ? tiling->lanes : SCALAR) {
+                emit_step(&s, &inner.site,
+                          plus(b, times(b, outer.position, along.end), inner.position));
+            }
         }
     }
     for (uint32_t i = 0; i < b->kernel->body.count; i++) {

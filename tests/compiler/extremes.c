@@ -66,3 +66,24 @@ DEVICE_TEST(extremes, steps_that_are_never_taken_may_be_of_any_length) {
     }
     rp_replay_release(replay);
 }
+
+/* The last of the sizes get a generic plan, which cannot know that there is nothing to do. */
+DEVICE_TEST(extremes, an_empty_tensor_takes_no_time_however_many_rows_it_has) {
+    rp_ir *ir = ir_begin();
+    rp_extent rows = ir_dim(ir, "rows");
+    rp_extent columns = ir_dim(ir, "columns");
+    rp_value x = ir_input(ir, "x", RP_F32, RP_SHAPE(rows, 2, columns));
+    rp_value order = ir_op(ir, RP_OP_ARGSORT, LIST(x), LIST(2, 0));
+    rp_value moved = ir_op(ir, RP_OP_SCATTER, LIST(x, order, x), LIST(RP_OP_ADD, 2));
+    rp_value sums = ir_op(ir, RP_OP_SCAN, LIST(moved), LIST(RP_OP_ADD, 2));
+    rp_value turned = ir_op(ir, RP_OP_SLICE, LIST(sums), LIST(1, -1, 1, 2));
+    ir_output(ir, "y", ir_op(ir, RP_OP_REDUCE, LIST(turned), LIST(RP_OP_ADD, 7)));
+    rp_replay *replay = replay_of(device, ir_end(ir));
+    for (int i = 0; i < 6; i++) {
+        rp_shape shape = i == 0 ? RP_SHAPE(0, 2, 1) : RP_SHAPE((INT64_C(1) << 46) + i, 2, 0);
+        WRITE(replay, "x", RP_F32, shape, 0);
+        CHECK_OK(rp_replay_run(replay));
+        CHECK_READS(replay, "y", 0);
+    }
+    rp_replay_release(replay);
+}
