@@ -12,7 +12,7 @@ execute_process(COMMAND ${SIMULATOR_COMPILER} -dumpfullversion OUTPUT_VARIABLE c
 configure_file(prelude.cuh ${folder}/prelude.cuh COPYONLY)
 
 # Like the real libraries, these are never sanitized: the sanitizers cannot follow their fibers.
-set(base bytes.c dtype.c file.c status.c)
+set(base bytes.c dtype.c file.c status.c text.c)
 list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_library(simulator_support STATIC support.c ${base})
 target_include_directories(simulator_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
