@@ -176,6 +176,15 @@ static rp_status check_sharing(const rp_device *device, const rp_device_options 
                             device->name);
 }
 
+/* A registered client is the only session that its name can give. */
+static bool can_serve_again(rp_device *device, const rp_device_options *options) {
+    if (device->kind == RP_DEVICE_REGISTERED) {
+        return true;
+    }
+    return !options->separate &&
+           (device->kind == RP_DEVICE_LOCAL || rp_remote_revive(device->gate.session));
+}
+
 rp_status rp_device_open(const char *name, const rp_device_options *options,
                          rp_device **out_device) {
     RP_REQUIRE(name);
@@ -186,7 +195,7 @@ rp_status rp_device_open(const char *name, const rp_device_options *options,
     pthread_mutex_lock(&process.lock);
     rp_device *device = find(name);
     pthread_mutex_unlock(&process.lock);
-    if (device && whole.separate && device->kind != RP_DEVICE_REGISTERED) {
+    if (device && !can_serve_again(device, &whole)) {
         rp_device_release(device);
         device = NULL;
     }

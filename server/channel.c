@@ -262,9 +262,21 @@ bool rp_channel_is_lost(rp_channel *channel) {
     if (pthread_mutex_trylock(&channel->lock) != 0) {
         return false;
     }
-    bool lost = channel->broken || rp_link_has_hung_up(channel->link);
+    bool lost = channel->broken != RP_OK;
     pthread_mutex_unlock(&channel->lock);
     return lost;
+}
+
+bool rp_channel_revive(rp_channel *channel) {
+    if (pthread_mutex_trylock(&channel->lock) != 0) {
+        return true;
+    }
+    if (!channel->broken && rp_link_has_hung_up(channel->link)) {
+        rp_status_free(break_on(channel, rp_link_poll(channel->link, false)));
+    }
+    bool alive = !channel->broken;
+    pthread_mutex_unlock(&channel->lock);
+    return alive;
 }
 
 void rp_channel_close(rp_channel *channel) {

@@ -29,8 +29,10 @@ const rp_address *rp_channel_address(const rp_channel *channel);
 /* Sends what is held back, and gives the server one timeout to finish the session's work. */
 void rp_channel_close(rp_channel *channel);
 
-/* Whether it is broken, or the server has hung up. False while another call is using it. */
+/* Whether it is broken. False while another call is using it. */
 bool rp_channel_is_lost(rp_channel *channel);
+/* The opposite, after an attempt to resume if the connection has ended. */
+bool rp_channel_revive(rp_channel *channel);
 
 /* Holding back gathers small requests, until one is sent or they fill a buffer. */
 RP_MUST_USE rp_status rp_channel_hold(rp_channel *channel, const rp_message *request);

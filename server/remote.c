@@ -500,6 +500,10 @@ bool rp_remote_is_lost(rp_client *client) {
     return rp_channel_is_lost(channel_of(client));
 }
 
+bool rp_remote_revive(rp_client *client) {
+    return rp_channel_revive(channel_of(client));
+}
+
 rp_status rp_remote_list_devices(const char *url, const rp_device_options *options,
                                  rp_device_info **out_devices, size_t *out_count) {
     RP_REQUIRE(url);

@@ -8,8 +8,10 @@
 RP_MUST_USE rp_status rp_remote_connect(const char *url, const rp_device_options *options,
                                         rp_client **out_client);
 
-/* Whether the connection is known to be gone. It waits for nothing. */
+/* Whether the session is known to be gone. It waits for nothing. */
 bool rp_remote_is_lost(rp_client *client);
+/* The opposite, after an attempt to resume the session if its connection has ended. */
+bool rp_remote_revive(rp_client *client);
 
 /* The caller frees the list. */
 RP_MUST_USE rp_status rp_remote_list_devices(const char *url, const rp_device_options *options,

@@ -160,7 +160,7 @@ static bool checks_hold(const runner *r) {
 static rp_status finish(void *context) {
     runner *r = context;
     run_stages(r, r->plan->commit, r->plan->stage_count);
-    return r->stopped ? rp_deadline_error(r->deadline) : RP_OK;
+    return r->stopped ? rp_deadline_check(r->deadline) : RP_OK;
 }
 
 static rp_status finish_elsewhere(void *context) {
@@ -192,9 +192,7 @@ static rp_status commit(runner *r) {
 
 static rp_status run_bound(runner *r) {
     bool called = run_up_to_commit(r);
-    if (r->stopped) {
-        return rp_deadline_error(r->deadline);
-    }
+    RP_TRY(r->stopped ? rp_deadline_check(r->deadline) : RP_OK);
     return (checks_hold(r) && called) || rp_run_commits_anyway(r->run)
                ? commit(r)
                : rp_frame_finish_on_copies(&r->instance->frame, rp_host_medium(), finish_elsewhere,

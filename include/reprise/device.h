@@ -46,7 +46,7 @@ typedef struct rp_device_options {
  * may be NULL.
  *
  * While a name is open, opening it again gives the same device, to be released once more; unless
- * its connection has been lost. An option that is set must then be what the first call set it to.
+ * its session has been lost. An option that is set must then be what the first call set it to.
  */
 RP_API RP_MUST_USE rp_status rp_device_open(const char *name, const rp_device_options *options,
                                             rp_device **out_device);

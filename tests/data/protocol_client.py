@@ -18,14 +18,12 @@ TOKEN, RESUMABLE, SESSION, RECEIVED = 1, 2, 3, 4
 F32 = 12
 
 
+def number(value):
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + number(value >> 7)
+
+
 def numbers(*values):
-    encoded = bytearray()
-    for value in values:
-        while value >= 0x80:
-            encoded.append(value & 0x7F | 0x80)
-            value >>= 7
-        encoded.append(value)
-    return bytes(encoded)
+    return b"".join(map(number, values))
 
 
 def option(tag, value):

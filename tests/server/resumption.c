@@ -104,6 +104,23 @@ Test(resumption, a_connection_that_falls_silent_is_replaced) {
     stop_server(&server);
 }
 
+Test(resumption, opening_a_name_again_gives_the_session_that_has_lost_its_connection) {
+    test_server server = start_server();
+    proxy cutter = {0};
+    proxy_start(&cutter, server.url);
+    rp_device *devices[2];
+    CHECK_OK(rp_device_open(cutter.url, NULL, &devices[0]));
+    cutter.cut_now = true;
+    WAIT_UNTIL(!cutter.cut_now);
+    CHECK_OK(rp_device_open(cutter.url, NULL, &devices[1]));
+    cr_assert_eq(devices[0], devices[1]);
+    CHECK_OK(rp_device_sync(devices[1]));
+    rp_device_release(devices[0]);
+    rp_device_release(devices[1]);
+    proxy_stop(&cutter);
+    stop_server(&server);
+}
+
 Test(resumption, pings_find_a_silent_client_and_spare_an_idle_one) {
     rp_server_limits limits = test_limits();
     limits.silence_ms = 1000;

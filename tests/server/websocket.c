@@ -54,7 +54,8 @@ Test(websocket, a_python_client_replays_a_graph_that_it_knows_only_by_its_id) {
     stop_server(&server);
 
     server = start_server_with(options, test_limits());
-    pid_t python = START_PYTHON(streams[1], RP_TEST_DATA "/protocol_client.py", server.url,
+    const char *script = RP_TEST_DATA "/protocol_client.py";
+    pid_t python = START_PYTHON(streams[1], script, server.url,
                                 rp_graph_id_format(rp_graph_get_id(graph)).text);
     close(streams[1]);
     char output[512] = "";

@@ -128,14 +128,17 @@ Test(serve, keys_and_tokens_come_from_files_and_the_environment) {
     overwrite_file("keys", last_output(), strlen(last_output()));
     overwrite_file("tokens", "sesame\n", strlen("sesame\n"));
     RUN("reprise", "keygen", "-o", "server.key", "--json");
-    setenv("REPRISE_SERVER_FINGERPRINT", text_at("fingerprint"), 1);
+    char pin[80];
+    snprintf(pin, sizeof pin, "%s", text_at("fingerprint"));
+    setenv("REPRISE_SERVER_FINGERPRINT", pin, 1);
     RUN("reprise", "keygen", "--show", "server.key");
-    CHECK_CONTAINS(last_output(), getenv("REPRISE_SERVER_FINGERPRINT"));
+    CHECK_CONTAINS(last_output(), pin);
     RUN_FAILS(1, "exists", "reprise", "keygen", "-o", "server.key");
     RUN_FAILS(2, "-o", "reprise", "keygen");
 
-    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--device", "reference",
-                                             "--key", "server.key", "--allow-keys", "keys", "--token-file", "tokens"));
+    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0",
+                                             "--device", "reference", "--key", "server.key",
+                                             "--allow-keys", "keys", "--token-file", "tokens"));
     CHECK_CONTAINS(running.url, "wss://");
     RUN_FAILS(1, "REPRISE_KEY", "reprise", "devices", running.url);
     setenv("REPRISE_KEY", "client.key", 1);
@@ -149,11 +152,13 @@ Test(serve, keys_and_tokens_come_from_files_and_the_environment) {
 
 Test(serve, limits_are_set_by_name) {
     save_tally(RP_VARIES);
-    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0", "--device", "reference", "--limit", "graph_ops=2"));
+    server running = start_server_with(WORDS("reprise", "serve", "--listen", "127.0.0.1:0",
+                                             "--device", "reference", "--limit", "graph_ops=2"));
     RUN_FAILS(1, "graph_ops is 2", "reprise", "run", "tally.rpg", "--device", running.url);
     stop_server(&running, SIGTERM);
     RUN_FAILS(2, "run_ms", "reprise", "serve", "--listen", "127.0.0.1:0", "--limit", "run=2");
-    RUN_FAILS(2, "at least 1", "reprise", "serve", "--listen", "127.0.0.1:0", "--limit", "run_ms=0");
+    RUN_FAILS(2, "at least 1", "reprise", "serve", "--listen", "127.0.0.1:0", "--limit",
+              "run_ms=0");
 }
 
 Test(serve, the_benchmark_times_a_server_and_its_yardsticks) {
