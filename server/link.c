@@ -1,7 +1,7 @@
 /* Each end counts the other's messages that have come whole, and keeps its own until the other has
  * confirmed them. Hello and welcome exchange the counts, and both send the rest again.
  *
- * A large request is not copied: the call that sends it waits for its receipt instead. */
+ * A very large request is not copied: the call that sends it waits for its receipt instead. */
 #include "server/link.h"
 
 #include "base/arithmetic.h"
@@ -21,6 +21,7 @@ enum {
     POLLS_PER_LIMIT = 4,
     RECEIVES_PER_POLL = 64,
     LARGEST_COPIED = 4 << 20,
+    COPY_STEP = 256 << 10,
     MOST_KEPT_BYTES = 64 << 20,
     LONGEST_PAUSE_MS = 500,
     /* Connections in a row that may be lost before they have moved one message. */
@@ -295,12 +296,13 @@ static rp_status transmit(rp_link *link, rp_bytes head, rp_bytes tail) {
     return rp_websocket_send(link->websocket, head, tail);
 }
 
+/* A large tail is only borrowed for now. */
 static rp_status keep(rp_link *link, rp_bytes head, rp_bytes tail) {
     rp_packet *packet = calloc(1, sizeof *packet);
     if (!packet) {
         return rp_out_of_memory();
     }
-    packet->borrowed = tail.size > LARGEST_COPIED;
+    packet->borrowed = tail.size >= RP_LARGE_BYTES;
     rp_writer_reserve(&packet->head, head.size + (packet->borrowed ? 0 : tail.size));
     rp_write(&packet->head, head.data, head.size);
     rp_write(&packet->head, tail.data, packet->borrowed ? 0 : tail.size);
@@ -309,6 +311,32 @@ static rp_status keep(rp_link *link, rp_bytes head, rp_bytes tail) {
     rp_packet_queue_push(&link->kept, packet);
     link->unpolled_weight += rp_weight_of(head.size + tail.size);
     return rp_writer_status(&packet->head);
+}
+
+static bool is_worth_copying(const rp_link *link) {
+    const rp_packet *latest = link->kept.first ? link->kept.last : NULL;
+    return latest && latest->borrowed && latest->tail_size <= LARGEST_COPIED;
+}
+
+/* The copy is made while the server is receiving, and given up if the receipt comes first. Without
+ * memory for it, the receipt must be waited for. */
+static rp_status copy_unless_receipted(rp_link *link) {
+    const rp_bytes tail = {link->kept.last->tail, link->kept.last->tail_size};
+    uint8_t *copy = malloc(tail.size);
+    rp_status status = RP_OK;
+    for (size_t done = 0; copy && done < tail.size && link->kept.first && !status;
+         done += COPY_STEP) {
+        memcpy(copy + done, tail.data + done,
+               tail.size - done < COPY_STEP ? tail.size - done : COPY_STEP);
+        status = rp_link_poll(link, false);
+    }
+    if (status || !copy || !link->kept.first) {
+        free(copy);
+        return status;
+    }
+    link->kept.last->tail = copy;
+    link->kept.last->borrowed = false;
+    return RP_OK;
 }
 
 static bool must_await_receipt(const rp_link *link) {
@@ -321,6 +349,7 @@ rp_status rp_link_send(rp_link *link, rp_bytes head, rp_bytes tail) {
     RP_TRY(link->resume_ms ? keep(link, head, tail) : RP_OK);
     link->requests++;
     RP_TRY(recover(link, transmit(link, head, tail)));
+    RP_TRY(is_worth_copying(link) ? copy_unless_receipted(link) : RP_OK);
     RP_TRY(must_await_receipt(link) ? rp_link_flush(link) : RP_OK);
     while (must_await_receipt(link)) {
         RP_TRY(rp_link_receive(link));

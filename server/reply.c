@@ -1,10 +1,22 @@
 #include "server/reply.h"
 
 #include <string.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 void rp_reply_release(rp_reply *reply) {
     rp_writer_release(&reply->bytes);
     rp_writer_release(&reply->lists);
+}
+
+/* Faults on small pages would take longer than receiving what fills them. */
+static void ask_for_huge_pages(uint8_t *data, size_t size) {
+    size_t skipped = -(uintptr_t)data % HUGE_PAGE_BYTES;
+    if (size >= 2 * HUGE_PAGE_BYTES) {
+        madvise(data + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+    }
 }
 
 void rp_reply_begin(rp_reply_assembly *assembly, rp_writer *bytes) {
@@ -20,6 +32,7 @@ void rp_reply_begin(rp_reply_assembly *assembly, rp_writer *bytes) {
     bytes->size -= head;
     memmove(bytes->data, bytes->data + head, bytes->size);
     rp_writer_reserve(bytes, elements - bytes->size);
+    ask_for_huge_pages(bytes->data, bytes->capacity);
 }
 
 rp_status rp_reply_finish(rp_reply_assembly *assembly, rp_writer *bytes, rp_reply *out_reply) {
