@@ -30,7 +30,8 @@ START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
 BUNDLE_STARTS = 15
-PARTS = ["steps", "start-up", "lengths", "growth", "recording", "profiling", "server"]
+PARTS = ["steps", "start-up", "lengths", "growth", "recording", "profiling", "server", "python"]
+CAPTURED = ["tiny", "mlp", "cnn", "gpt"]
 STREAMED = ["mlp", "gpt"]
 
 Results = dict[str, Any]
@@ -49,11 +50,14 @@ class Comparison:
         with Process(command, reprise_environment(caches)) as process:
             return process
 
-    def peer(self, name: str, workload: str, caches: Path) -> Process:
+    def data(self, workload: str) -> Path:
         data = self.folder / workload
         if not data.exists():
             self.reprise(workload, self.caches, "--first-step", "--export", str(data))
-        command = [sys.executable, str(HERE / "peer.py"), name, workload, str(data)]
+        return data
+
+    def peer(self, name: str, workload: str, caches: Path) -> Process:
+        command = [sys.executable, str(HERE / "peer.py"), name, workload, str(self.data(workload))]
         command.append(self.options.device if is_gpu(self.options.device) else "cpu")
         return Process(command, peer_environment(name, self.options.threads, caches))
 
@@ -86,6 +90,38 @@ class Comparison:
                 "rounds_ms": times,
                 "ratio": statistics.median(times) / ours,
                 "version": peers[name].report["version"] if name in peers else "",
+            }
+            for name, times in rounds.items()
+        }
+
+    def captured(self, workload: str) -> Results:
+        """The C form, a call of what reprise.torch captures, and that graph replayed in C."""
+        device, duration, data = self.options.device, self.options.duration, self.data(workload)
+        environment = reprise_environment(self.caches)
+        environment["REPRISE_THREADS"] = str(self.options.threads)
+        environment["PYTHONPATH"] = str(HERE.parent / "python")
+        program = Path(self.options.program)
+        environment["REPRISE_LIBRARY"] = str(program.parent.parent / "lib" / "libreprise.so.0")
+        command = [sys.executable, str(HERE / "captured.py"), workload, str(data), device]
+        rounds: dict[str, list[float]] = {"in C": [], "from PyTorch": [], "its replay": []}
+        with Process(command, environment) as python:
+            for number in range(self.options.rounds):
+                note(f"{workload}: round {number + 1}")
+                report = self.reprise(workload, self.caches, "--duration", str(duration)).report
+                rounds["in C"].append(report["median_step_ms"])
+                rounds["from PyTorch"].append(python.ask(f"time {duration}")["median_step_ms"])
+                steps = str(max(3, int(duration / report["median_step_ms"])))
+                command = [str(program.with_name("reprise")), "run", str(data / "captured.rpg")]
+                command += ["--device", device, "--steps", steps, "--json"]
+                with Process(command, environment) as replay:
+                    rounds["its replay"].append(replay.report["median_step_ms"])
+        medians = {name: statistics.median(times) for name, times in rounds.items()}
+        return {
+            name: {
+                "median_step_ms": medians[name],
+                "rounds_ms": times,
+                "ratio": medians[name] / medians["in C"],
+                "version": "",
             }
             for name, times in rounds.items()
         }
@@ -244,6 +280,16 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         note("server")
         found = results["server"] = comparison.reprise("server", comparison.caches).report
         show("through a server on loopback", describe_server(found))
+    if "python" in options.parts:
+        results["python"] = {}
+        for workload in [name for name in options.workloads or CAPTURED if name in OPTIMIZERS]:
+            found = results["python"][workload] = comparison.captured(workload)
+            call, replay = (
+                found[name]["median_step_ms"] for name in ("from PyTorch", "its replay")
+            )
+            lines = [describe_step(*item) for item in found.items()]
+            lines.append(f"a call takes {1000 * (call - replay):.1f} us more than its replay in C")
+            show(f"{workload}, captured from PyTorch", lines)
     if options.json:
         print(json.dumps(results))
 

@@ -350,9 +350,10 @@ PROTOTYPES = {
     f"{T}({T}, {T})": (
         "assign add sub mul div pow maximum minimum floor_divide remainder trunc_divide fmod atan2 "
         "eq ne lt le gt ge logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor "
-        "bitwise_left_shift bitwise_right_shift matmul gather_nd embedding mse_loss"
+        "bitwise_left_shift bitwise_right_shift matmul gather_nd embedding mse_loss "
+        "gelu_backward gelu_tanh_backward silu_backward"
     ),
-    f"{T}({T}, {T}, {T})": "clamp where linear",
+    f"{T}({T}, {T}, {T})": "clamp where linear cross_entropy_backward",
     f"{T}({T}, double)": (
         "add_scalar sub_scalar mul_scalar div_scalar pow_scalar leaky_relu dropout"
     ),
@@ -391,6 +392,9 @@ PROTOTYPES = {
     f"{T}({T}, rp_shape, bool)": "resize_linear",
     f"{T}({T}, {T}, int64_t, double, rp_loss_reduction)": "cross_entropy_with",
     f"{T}({T}, {T}, rp_loss_reduction)": "binary_cross_entropy binary_cross_entropy_with_logits",
+    # backward.h
+    f"{T}({T}, {T}, int)": "softmax_backward log_softmax_backward",
+    f"{T}({T}, {T}, {T}, rp_axes)": "layer_norm_backward",
     # optim.h
     f"{T}(rp_tensor *const *, {LIST}, {T}, const rp_sgd_options *)": "sgd_apply",
     f"{T}(rp_tensor *const *, {LIST}, {T}, const rp_adam_options *)": "adam_apply adamw_apply",
