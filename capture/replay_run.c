@@ -4,6 +4,9 @@
 #include "capture/handle.h"
 #include "capture/streams.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 static rp_status submit(rp_replay *replay, uint64_t count) {
     for (size_t index = 0; index < replay->change_count; index++) {
         const rp_replay_slot *slot = replay->changes[index];
@@ -65,11 +68,7 @@ rp_status rp_replay_run(rp_replay *replay) {
     return rp_replay_repeat(replay, 1);
 }
 
-rp_status rp_replay_submit(rp_replay *replay, const rp_array *inputs, const double *scalars,
-                           rp_reading **out_reading) {
-    RP_REQUIRE(replay);
-    RP_REQUIRE(out_reading);
-    *out_reading = NULL;
+static rp_status bind_in_order(rp_replay *replay, const rp_array *inputs, const double *scalars) {
     for (uint32_t i = 0; inputs && i < rp_replay_slot_count(replay, RP_SLOT_INPUT); i++) {
         const char *name = replay->slots[RP_SLOT_INPUT][i].declared->name;
         RP_TRY(rp_replay_write(replay, name, &inputs[i]));
@@ -80,10 +79,74 @@ rp_status rp_replay_submit(rp_replay *replay, const rp_array *inputs, const doub
         RP_TRY(rp_replay_convert(replay, slot, RP_F64, bits, &bits));
         rp_replay_set_slot(replay, slot, bits);
     }
+    return RP_OK;
+}
+
+static rp_status run_and_start_reading(rp_replay *replay, rp_reading **out_reading) {
     RP_TRY(rp_replay_run(replay));
     return rp_replay_slot_count(replay, RP_SLOT_OUTPUT) > 0
                ? rp_replay_read_outputs(replay, out_reading)
                : rp_device_flush(replay->device);
+}
+
+rp_status rp_replay_submit(rp_replay *replay, const rp_array *inputs, const double *scalars,
+                           rp_reading **out_reading) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(out_reading);
+    *out_reading = NULL;
+    RP_TRY(bind_in_order(replay, inputs, scalars));
+    return run_and_start_reading(replay, out_reading);
+}
+
+static rp_status check_room(rp_replay *replay, const rp_array *outputs) {
+    RP_TRY(rp_replay_check(replay));
+    for (uint32_t i = 0; i < rp_replay_slot_count(replay, RP_SLOT_OUTPUT); i++) {
+        RP_REQUIRE(outputs);
+        const rp_replay_slot *slot = &replay->slots[RP_SLOT_OUTPUT][i];
+        const rp_type *type = rp_replay_slot_type(replay, slot);
+        const rp_tensor_type wanted = {type->dtype, rp_sizes_shape(&replay->sizes, type)};
+        if (!rp_tensor_type_equal(&wanted, outputs[i].dtype, &outputs[i].shape) ||
+            (!outputs[i].data && rp_array_count(&outputs[i]) > 0)) {
+            return rp_replay_blame(slot,
+                                   rp_fail(RP_INVALID_ARGUMENT, "it needs room for %s",
+                                           rp_shape_format(wanted.dtype, &wanted.shape).text));
+        }
+    }
+    return RP_OK;
+}
+
+/* A server could answer with other types than the graph's. */
+static rp_status deliver(rp_array *results, const rp_array *outputs, size_t count) {
+    bool agree = true;
+    for (size_t i = 0; i < count; i++) {
+        const rp_tensor_type wanted = {outputs[i].dtype, outputs[i].shape};
+        agree &= rp_tensor_type_equal(&wanted, results[i].dtype, &results[i].shape);
+        size_t size = (size_t)rp_array_count(&results[i]) * rp_dtype_size(results[i].dtype);
+        if (agree && size > 0) {
+            memcpy(outputs[i].data, results[i].data, size);
+        }
+        rp_array_release(&results[i]);
+    }
+    return agree ? RP_OK : rp_fail(RP_PROTOCOL_ERROR, "an output came with another type");
+}
+
+rp_status rp_replay_call(rp_replay *replay, const rp_array *inputs, const double *scalars,
+                         const rp_array *outputs) {
+    RP_REQUIRE(replay);
+    RP_TRY(bind_in_order(replay, inputs, scalars));
+    RP_TRY(check_room(replay, outputs));
+    size_t count = rp_replay_slot_count(replay, RP_SLOT_OUTPUT);
+    if (count == 0) {
+        RP_TRY(rp_replay_run(replay));
+        return rp_device_sync(replay->device);
+    }
+    rp_array *results = malloc(count * sizeof *results);
+    rp_reading *reading = NULL;
+    rp_status status = results ? run_and_start_reading(replay, &reading) : rp_out_of_memory();
+    status = status ? status : rp_reading_finish(reading, results);
+    status = status ? status : deliver(results, outputs, count);
+    free(results);
+    return status;
 }
 
 /* Makes sure that the slot's value is the id of a tensor. */

@@ -42,6 +42,10 @@ RP_API RP_MUST_USE rp_status rp_replay_repeat(rp_replay *replay, uint64_t count)
  * `out_reading` is NULL for a graph without outputs. */
 RP_API RP_MUST_USE rp_status rp_replay_submit(rp_replay *replay, const rp_array *inputs,
                                               const double *scalars, rp_reading **out_reading);
+/* The same, but it waits, and copies each output into the memory of one of `outputs`. An array that
+ * does not have its output's dtype and shape is an error, and then nothing runs. */
+RP_API RP_MUST_USE rp_status rp_replay_call(rp_replay *replay, const rp_array *inputs,
+                                            const double *scalars, const rp_array *outputs);
 
 /* These three take the name of an output of the latest run, or else of a state or an input. */
 /* A tensor with its present content, which no later run changes. The caller releases it. */

@@ -71,6 +71,28 @@ DEVICE_TEST(device_reads, a_submitted_step_binds_runs_and_reads_every_output) {
     CHECK_ARRAY(&arrays[1], 8);
 }
 
+DEVICE_TEST(device_reads, a_call_runs_only_if_it_has_room_for_the_outputs) {
+    rp_capture *capture = rp_capture_begin();
+    rp_dim n = rp_capture_dim(capture, "n");
+    rp_tensor *total = rp_capture_state_filled(capture, "total", RP_F32, RP_SHAPE(), 1);
+    rp_tensor *x = rp_capture_input(capture, "x", RP_F32, RP_SHAPE(n));
+    rp_capture_update(capture, total, rp_add(total, total));
+    rp_capture_output(capture, "scaled", rp_mul(x, total));
+    rp_replay *replay = replay_captured(device, capture);
+    float results[2] = {0};
+    const rp_array input = {RP_F32, RP_SHAPE(2), (float[]){3, 4}};
+    const rp_array wrong[] = {{RP_F32, RP_SHAPE(1), results}, {RP_F32, RP_SHAPE(2), NULL}};
+    for (int index = 0; index < 2; index++) {
+        CHECK_FAILS(rp_replay_call(replay, &input, NULL, &wrong[index]), RP_INVALID_ARGUMENT,
+                    "output \"scaled\"", "f32[2]");
+    }
+    for (int step = 1; step <= 2; step++) {
+        CHECK_OK(rp_replay_call(replay, &input, NULL, &(rp_array){RP_F32, RP_SHAPE(2), results}));
+        cr_assert(results[0] == 3 * (float)step && results[1] == 4 * (float)step);
+    }
+    rp_replay_release(replay);
+}
+
 DEVICE_TEST(device_reads, a_scopes_temporaries_can_be_read_together) {
     rp_tensor *x = TENSOR(device, RP_F32, RP_SHAPE(2), 1, 2);
     rp_capture *scope = rp_scope_begin(device);

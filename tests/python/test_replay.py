@@ -196,7 +196,7 @@ def test_a_wait_lets_other_threads_run_and_ends_at_ctrl_c(own_server):
 
 def test_a_server_that_dies_is_an_error(own_server):
     process, url = own_server
-    step = reprise.Replay(classifier(), url)
+    step = reprise.Replay(classifier(), reprise.device(url, timeout_ms=2000))
     step(x=X, y=Y, lr=0)
     process.kill()
     process.wait()

@@ -1,7 +1,9 @@
 """A workload as reprise.torch captures it, in a process of its own: captured.py WORKLOAD FOLDER D.
 
-It takes a step, checks it, saves its graph as FOLDER/captured.rpg and reports. Then it answers each
-line "time MS" of its input with a line of JSON. A call uploads its batch and gives the loss.
+There are two forms. "cleared" calls zero_grad() last, and so does what the C form does. "kept"
+calls it first, and so also stores the gradients. It checks both, saves their graphs in FOLDER, and
+then answers each line "FORM MS" of its input with a line of JSON. A call uploads its batch and
+gives the loss.
 """
 
 import sys
@@ -22,16 +24,19 @@ OPTIMIZERS = {
 }
 
 
-def create(case: Case, path: Path) -> Peer:
+def create(case: Case, path: Path, keeps_gradients: bool) -> Peer:
     parameters = [torch.tensor(array, requires_grad=True) for array in case.parameters]
     x, y = map(torch.tensor, case.inputs)
     optimizer = OPTIMIZERS[case.optimizer or ""](parameters, case.learning_rate)
 
     def train(x: object, y: object) -> object:
-        optimizer.zero_grad()
+        if keeps_gradients:
+            optimizer.zero_grad()
         loss = MODELS[case.workload](iter(parameters), x, y)
         loss.backward()
         optimizer.step()
+        if not keeps_gradients:
+            optimizer.zero_grad()
         return loss
 
     step = reprise.torch.capture(train, (x, y), state=[optimizer], device=case.device)
@@ -50,11 +55,16 @@ def create(case: Case, path: Path) -> Peer:
 
 def main() -> None:
     workload, folder, device = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
-    peer = create(Case.load(workload, folder, device), folder / "captured.rpg")
-    check(peer, folder)
-    reply(version=peer.version)
+    case = Case.load(workload, folder, device)
+    peers = {
+        name: create(case, folder / f"{name}.rpg", name == "kept") for name in ("cleared", "kept")
+    }
+    for peer in peers.values():
+        check(peer, folder)
+    reply()
     for line in sys.stdin:
-        reply(median_step_ms=measure_step(peer, float(line.removeprefix("time"))))
+        form, duration = line.split()
+        reply(median_step_ms=measure_step(peers[form], float(duration)))
 
 
 if __name__ == "__main__":

@@ -100,18 +100,26 @@ class Comparison:
         environment = reprise_environment(self.caches)
         environment["REPRISE_THREADS"] = str(self.options.threads)
         environment["PYTHONPATH"] = str(HERE.parent / "python")
+        # The C programs put their heaps on huge pages by themselves.
+        environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
         program = Path(self.options.program)
         environment["REPRISE_LIBRARY"] = str(program.parent.parent / "lib" / "libreprise.so.0")
         command = [sys.executable, str(HERE / "captured.py"), workload, str(data), device]
-        rounds: dict[str, list[float]] = {"in C": [], "from PyTorch": [], "its replay": []}
+        rounds: dict[str, list[float]] = {
+            "in C": [],
+            "captured": [],
+            "with .grad": [],
+            "its replay": [],
+        }
         with Process(command, environment) as python:
             for number in range(self.options.rounds):
                 note(f"{workload}: round {number + 1}")
                 report = self.reprise(workload, self.caches, "--duration", str(duration)).report
                 rounds["in C"].append(report["median_step_ms"])
-                rounds["from PyTorch"].append(python.ask(f"time {duration}")["median_step_ms"])
+                for name, form in (("captured", "cleared"), ("with .grad", "kept")):
+                    rounds[name].append(python.ask(f"{form} {duration}")["median_step_ms"])
                 steps = str(max(3, int(duration / report["median_step_ms"])))
-                command = [str(program.with_name("reprise")), "run", str(data / "captured.rpg")]
+                command = [str(program.with_name("reprise")), "run", str(data / "kept.rpg")]
                 command += ["--device", device, "--steps", steps, "--json"]
                 with Process(command, environment) as replay:
                     rounds["its replay"].append(replay.report["median_step_ms"])
@@ -284,9 +292,7 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         results["python"] = {}
         for workload in [name for name in options.workloads or CAPTURED if name in OPTIMIZERS]:
             found = results["python"][workload] = comparison.captured(workload)
-            call, replay = (
-                found[name]["median_step_ms"] for name in ("from PyTorch", "its replay")
-            )
+            call, replay = (found[name]["median_step_ms"] for name in ("with .grad", "its replay"))
             lines = [describe_step(*item) for item in found.items()]
             lines.append(f"a call takes {1000 * (call - replay):.1f} us more than its replay in C")
             show(f"{workload}, captured from PyTorch", lines)

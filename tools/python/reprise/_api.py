@@ -307,6 +307,7 @@ PROTOTYPES = {
     f"rp_status({REPLAY}, {TEXT}, int64_t)": "replay_set_integer",
     f"rp_status({REPLAY})": "replay_run",
     f"rp_status({REPLAY}, {ARRAY}, const double *, rp_reading **)": "replay_submit",
+    f"rp_status({REPLAY}, {ARRAY}, const double *, {ARRAY})": "replay_call",
     f"rp_status({REPLAY}, {TEXT}, {OUT})": "replay_get",
     f"rp_status({REPLAY}, {TEXT})": (
         "replay_save replay_save_state replay_load_state replay_load_inputs"

@@ -58,6 +58,8 @@ class State:
         self.variants: list[Any] = []
         self.launches: dict[Any, list[Any]] = {}
         """Those of the variants, by the exact types of a call's arguments."""
+        self.shortcut: Any = None
+        """That of the launch which was used last."""
         self.listed = {id(tensor) for _, tensor in self.named_tensors()}
         self._hooked = [part for module in self.modules for part in module.modules()]
         self._hooked += self.optimizers
@@ -147,6 +149,7 @@ class State:
             if state is self or not state.copies.isdisjoint(self.copies):
                 state.variants = [variant for variant in state.variants if variant.is_current()]
                 state.launches.clear()
+                state.shortcut = None
                 state.listed = {id(tensor) for _, tensor in state.named_tensors()}
         used = {copy for variant in self.variants for copy in variant.copies}
         kept = used | {copy for copy in self.copies if id(copy.mirror.tensor) in self.listed}

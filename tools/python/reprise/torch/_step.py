@@ -18,6 +18,7 @@ from reprise._graph import Graph
 from reprise._replay import Future, Replay
 from reprise.torch import _tree
 from reprise.torch._call import Ambience, Call, Dynamic, Parameters, signature_of, tensor_signature
+from reprise.torch._shortcut import MISSED, shortcut_for
 from reprise.torch._state import State
 from reprise.torch._trace import Trace
 from reprise.torch._variant import Launch, Variant
@@ -122,6 +123,7 @@ class Step:
 
     def _find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Launch, Sequence[Any]]:
         state, grad = self._state, torch.is_grad_enabled()
+        state.shortcut = None
         key: list[Any] = [torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")]
         leaves, listed = args, state.listed
         for x in args:
@@ -151,13 +153,22 @@ class Step:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes one step. One that fails raises, and leaves the state as it was."""
         with self._lock:
+            shortcut = self._state.shortcut
+            if shortcut and not kwargs and (result := shortcut(args)) is not MISSED:
+                return result
             launch, leaves = self._find(args, kwargs)
             reading, undo = launch.start(leaves)
         try:
-            arrays = _device.finish(reading, launch.output_count) if reading else ()
-            return launch.conclude(arrays, leaves)  # type: ignore[arg-type]
+            arrays: Any = _device.finish(reading, launch.output_count) if reading else ()
+            result = launch.conclude(arrays, leaves)
         except Error as error:
             raise launch.explain(error, undo) from None
+        with self._lock:
+            if launch.shortcut is None and leaves is args:
+                launch.shortcut = shortcut_for(launch, args, self._state.listed) or False
+            if launch.variant is self._latest:
+                self._state.shortcut = launch.shortcut
+        return result
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
         """The same without waiting. The arguments have been copied when it returns."""
@@ -199,6 +210,7 @@ class Step:
 
     def _bound(self, inputs: Arguments | None) -> Replay:
         call = self._describe(inputs or self._example, example=True)
+        self._state.shortcut = None
         self._latest = self._resolve(call, foreseeing=True)
         return Launch(self._latest, call.leaves).bind(call.leaves)
 

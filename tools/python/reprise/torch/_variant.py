@@ -26,6 +26,7 @@ _training = operator.attrgetter("training")
 _requires_grad = operator.attrgetter("requires_grad")
 _version = operator.attrgetter("_version")
 _gradient = operator.attrgetter("grad")
+_state_of = operator.attrgetter("state")
 _is = operator.is_
 
 # A smaller output is copied, which takes less time than handing its memory over.
@@ -52,9 +53,10 @@ class Variant:
         self._modes = list(map(_training, self._modules))
         leaves = [met.tensor for met in trace.met.values() if not met.mirror.is_gradient]
         trained = [x for x in leaves if x.is_floating_point() and id(x) not in trace.remembered]
-        self._leaves = trained if trace.has_backward else []
-        self._trained = list(map(_requires_grad, self._leaves))
-        self._optimizers = [x.optimizer for x in trace.optimizers.values() if x.has_stepped]
+        self.trained = trained if trace.has_backward else []
+        self._requires_grad = list(map(_requires_grad, self.trained))
+        self._stepped = [x.optimizer for x in trace.optimizers.values() if x.has_stepped]
+        self.optimizers = [x.optimizer for x in trace.optimizers.values()]
         self._forms = [(x.form, x.expected_form) for x in trace.optimizers.values()]
         self._unborn = [link.unborn for link in self.links if link.unborn]
 
@@ -86,7 +88,7 @@ class Variant:
                 return False
         return (
             list(map(_training, self._modules)) == self._modes
-            and list(map(_requires_grad, self._leaves)) == self._trained
+            and list(map(_requires_grad, self.trained)) == self._requires_grad
             and (grad_mode == self._grad_mode or not self.has_backward)
             and (not self._float_guard or self._float_guard.holds(leaves))
         )
@@ -153,13 +155,7 @@ class Variant:
                 and all(map(is_unwritten, self._marked))
                 and (not self._unmarked or list(map(_version, self._unmarked)) == self._versions)
                 and self._holders == self._contents
-                and all(
-                    map(
-                        _is,
-                        self._holders[: len(self._optimizers)],
-                        map(_state_of, self._optimizers),
-                    )
-                )
+                and all(map(_is, self._holders, map(_state_of, self._stepped)))
                 and (
                     not self.present or all(map(_is, map(_gradient, self.present), self._incoming))
                 )
@@ -167,6 +163,15 @@ class Variant:
         except RuntimeError:
             # Two tensors were compared, so one has taken the place of the other.
             return False
+
+    def is_steady(self) -> bool:
+        """Whether the modes are the same, and `prepare` would have nothing to do."""
+        return (
+            self._is_undisturbed()
+            and all(map(_is, map(_gradient, self._touched_parameters), self._outgoing))
+            and (not self._modules or list(map(_training, self._modules)) == self._modes)
+            and (not self.absent or self.has_its_gradients())
+        )
 
     def verify(self) -> None:
         """Raises if state has changed on the host, and notes what `_is_undisturbed` looks for."""
@@ -196,7 +201,7 @@ class Variant:
         self._unmarked = [tensor for tensor in unmarked if not tensor.is_inference()]
         self._versions = list(map(_version, self._unmarked))
         holders = {id(holder): holder for holder in (link.holder() for link in self.links)}
-        self._holders = [*map(_state_of, self._optimizers), *holders.values()]
+        self._holders = [*map(_state_of, self._stepped), *holders.values()]
         self._contents = [dict(holder) for holder in self._holders]
         self._outgoing = [x.mirror.tensor if x.is_kept else None for x in self._touched]
 
@@ -210,9 +215,10 @@ class Variant:
             born = [unborn for unborn in self._unborn if unborn.is_waiting]
             for unborn in born:
                 unborn.enter()
-            for optimizer in self._optimizers:
+            for optimizer in self._stepped:
                 # A scheduler warns unless it finds this.
                 optimizer._opt_called = True
+            Clock.now += bool(born)
             self._verified = -1 if born else Clock.now
         before = list(map(_gradient, self._touched_parameters))
         if not born and all(map(_is, before, self._outgoing)):
@@ -230,9 +236,6 @@ class Variant:
     def _set_gradients(self, gradients: Sequence[HostTensor | None]) -> None:
         for parameter, gradient in zip(self._touched_parameters, gradients, strict=True):
             parameter.grad = gradient
-
-
-_state_of = operator.attrgetter("state")
 
 
 def _check_separate(variant: Variant, leaves: Sequence[Any]) -> None:
@@ -256,18 +259,20 @@ class Launch:
         self.variant = variant
         self.program = program = variant.program
         self.output_count = len(program.graph.outputs)
-        self._arrays = (Array * len(program.inputs))()
-        for array, index in zip(self._arrays, program.inputs, strict=True):
+        self.arrays = (Array * len(program.inputs))()
+        for array, index in zip(self.arrays, program.inputs, strict=True):
             array.dtype = dtype_code(_host.NAME_OF_DTYPE[leaves[index].dtype])
             array.shape = shape_of(leaves[index].shape)
-        self._inputs = list(zip(self._arrays, program.inputs, strict=True))
+        self._inputs = list(zip(self.arrays, program.inputs, strict=True))
         self._scalars = (ctypes.c_double * len(program.scalars))()
+        self.shortcut: Any = None
+        """False if it has none."""
         self._reading = ctypes.c_void_p()
         self._out_reading = ctypes.addressof(self._reading)
-        self._is_delicate = bool(program.changed or variant.reads_strides)
-        self._is_single = program.structure is None and program.results[0] == (0, None, None)
-        self._is_single &= not program.changed and not program.gradients
-        self._small: list[HostTensor | None] = [None] * self.output_count
+        self.is_delicate = bool(program.changed or variant.reads_strides)
+        self.is_single = program.structure is None and program.results[0] == (0, None, None)
+        self.is_single &= not program.changed and not program.gradients
+        self.small_outputs: list[HostTensor | None] = [None] * self.output_count
 
     def _fill(self, leaves: Sequence[Any]) -> list[HostTensor]:
         """Returns the copies that the arrays point into."""
@@ -284,7 +289,7 @@ class Launch:
         """Binds the arguments without running."""
         self.variant.verify()
         replay, graph, copies = self.variant.replays[0], self.program.graph, self._fill(leaves)
-        for name, array in zip(graph.inputs, self._arrays, strict=True):
+        for name, array in zip(graph.inputs, self.arrays, strict=True):
             check(c.replay_write(replay.handle, encode(name), ctypes.byref(array)))
         replay.bind(**dict(zip(graph.scalars, self._scalars, strict=True)))
         del copies
@@ -292,12 +297,12 @@ class Launch:
 
     def start(self, leaves: Sequence[Any]) -> tuple[int, Undo | None]:
         """Gives the reading of the outputs, and how to take the step back on the host."""
-        if self._is_delicate:
+        if self.is_delicate:
             _check_separate(self.variant, leaves)
         copies = self._fill(leaves)
         undo = self.variant.prepare()
         handle = self.variant.replays[0].handle
-        if status := c.replay_submit(handle, self._arrays, self._scalars, self._out_reading):
+        if status := c.replay_submit(handle, self.arrays, self._scalars, self._out_reading):
             raise self.explain(error_of(status), undo)
         del copies
         return self._reading.value or 0, undo
@@ -308,7 +313,7 @@ class Launch:
         return self.program.explain(error)
 
     def _take(self, index: int, array: Array) -> HostTensor:
-        if (like := self._small[index]) is not None:
+        if (like := self.small_outputs[index]) is not None:
             result = torch.empty_like(like)
             ctypes.memmove(result.data_ptr(), array.data, like.nbytes)
             c.array_release(ctypes.addressof(array))
@@ -316,16 +321,19 @@ class Launch:
         result = _host.take(array)
         if result.nbytes > _SMALL_BYTES:
             return result
-        self._small[index] = torch.empty_like(result)
+        self.small_outputs[index] = torch.empty_like(result)
         return result.clone()
 
     def conclude(self, arrays: Sequence[Array], leaves: Sequence[Any]) -> Any:
         """Takes the arrays over, and gives what the function returns."""
-        program = self.program
         outputs = [self._take(index, arrays[index]) for index in range(self.output_count)]
+        return self.deliver(outputs, leaves)
+
+    def deliver(self, outputs: list[HostTensor], leaves: Sequence[Any]) -> Any:
+        program = self.program
         if program.hides_failures:
             self.variant.replays[0].device.sync()
-        if self._is_single:
+        if self.is_single:
             return outputs[0]
         for index, output in program.changed:
             leaves[index].detach().copy_(outputs[output])
