@@ -1,8 +1,11 @@
 """The backend of torch.compile."""
 
+import tomllib
+
 import pytest
 import torch
 from torch import nn
+from torch._dynamo.backends import registry
 from twins import assert_close, assert_same_state, follow, job
 
 import reprise
@@ -47,3 +50,16 @@ def test_an_op_that_is_not_covered_is_named_with_its_line():
     compiled = torch.compile(lambda x: x.lgamma(), backend=compile_graph)
     with pytest.raises(reprise.Unsupported, match=r"lgamma.* at test_compile.py:\d+"):
         compiled(torch.ones(2))
+
+
+def test_the_name_is_found_through_the_entry_point(root, tmp_path, monkeypatch):
+    groups = tomllib.loads((root / "pyproject.toml").read_text())["project"]["entry-points"]
+    (installed := tmp_path / "reprise-0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: reprise\nVersion: 0\n")
+    lines = [f"[{name}]\nreprise = {group['reprise']}\n" for name, group in groups.items()]
+    (installed / "entry_points.txt").write_text("".join(lines))
+    monkeypatch.syspath_prepend(tmp_path)
+    registry._discover_entrypoint_backends.__wrapped__()
+    runs = reprise.stats()["runs"]
+    assert torch.compile(lambda x: x * 2, backend="reprise")(torch.ones(2)).tolist() == [2, 2]
+    assert reprise.stats()["runs"] == runs + 1

@@ -274,3 +274,38 @@ def test_a_profile_names_modules_and_lines(device):
     assert "Adam.step at twins.py" in labels
     assert profile["step_ms"] > 0
     follow(step, eager)
+
+
+def test_a_long_run_of_like_calls_still_notices_every_difference():
+    """Such calls take a shortcut, which has checks of its own."""
+    captured, eager = twins(lambda: nn.Sequential(nn.Linear(4, 3, bias=False), nn.BatchNorm1d(3)))
+    step, (x, y) = captured.capture(batch()), batch()
+    changes = [
+        lambda of: of.optimizer.param_groups[0].update(lr=0.1),
+        lambda of: of.optimizer.param_groups[0].update(maximize=True),
+        lambda of: of.optimizer.zero_grad(),
+        lambda of: of.model[1].eval(),
+        lambda of: of.model[1].bias.requires_grad_(False),
+    ]
+    for change in changes:
+        follow(step, eager, range(4))
+        assert step._state.shortcut
+        change(captured)
+        change(eager)
+    for other in (x.T.contiguous().T, torch._neg_view(x), x):
+        follow(step, eager)
+        assert_close(step(other, y), eager.step(other, y))
+    with pytest.raises(reprise.Error, match="out of range"):
+        step(x, y + 3)
+    with torch.no_grad(), pytest.raises(RuntimeError, match="does not require grad"):
+        step(x, y)
+    assert_same_state(captured, eager)
+    follow(step, eager)
+    captured.model[1].running_mean.data.zero_()
+    with pytest.raises(reprise.Error, match="changed on the host"):
+        step(x, y)
+
+
+def test_several_devices_are_not_supported():
+    with pytest.raises(reprise.Unsupported, match="one device"):
+        job().capture(batch(), device=["cpu", "cpu"])

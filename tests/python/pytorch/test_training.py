@@ -341,3 +341,21 @@ def test_gradients_may_be_cleared_last():
     follow(step, eager)
     assert_same_state(captured, eager)
     assert not any(name.endswith(".grad") for name in step.graph.state)
+
+
+def test_a_step_may_freeze_and_thaw_weights():
+    """As a GAN's does, to train two parts in turn."""
+    captured, eager = twins()
+    for each in (captured, eager):
+
+        def step(x, y, of=each, inner=each.step):
+            of.model[0].requires_grad_(False)
+            first = inner(x, y)
+            of.model[0].weight.requires_grad = True
+            return first + inner(x, y)
+
+        each.step = step
+    step = captured.capture(batch())
+    assert all(p.requires_grad and p.grad is None for p in captured.model.parameters())
+    follow(step, eager)
+    assert_same_state(captured, eager)

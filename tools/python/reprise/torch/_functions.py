@@ -53,6 +53,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
                 # Clearing a gradient does not depend on whether there was one.
                 clears = name != "__get__" or sys._getframe(1).f_code.co_name == "zero_grad"
                 self._trace.meet_gradient(args[0], reads=not clears)
+            elif attribute == "requires_grad" and name == "__set__":
+                return self._trace.switch_gradient(args[0], lambda: function(*args))
             elif attribute == "data" and name == "__set__":
                 return self._trace.set_data(*args)
             return function(*args)
@@ -75,6 +77,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
             isinstance(x, _Tensor) for x in [*args[1:], *kwargs.values()]
         ):
             raise self._refuse(name, "the shapes of its results depend on the data")
+        if function is _Tensor.requires_grad_:
+            return self._trace.switch_gradient(args[0], lambda: function(*args, **kwargs))
         if function in _BACKWARD:
             return self._trace.run_backward(lambda: function(*args, **kwargs))
         if function in _FROM_DATA and len(args) > _FROM_DATA[function]:

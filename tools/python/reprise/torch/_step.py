@@ -255,7 +255,7 @@ def capture(
     """
     names = [device] if isinstance(device, str | _device.Device) else list(device)
     if len(names) != 1:
-        raise Unsupported("a capture takes one device")
+        raise Unsupported(f"a capture takes one device, and cannot split a batch over {len(names)}")
     devices = [_device.device(name) for name in names]
     return Step(
         function,

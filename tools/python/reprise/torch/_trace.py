@@ -48,7 +48,6 @@ class Met:
     tensor: HostTensor
     mirror: Mirror
     version: int | None
-    requires_grad: bool
     is_leaf: bool
 
 
@@ -101,6 +100,7 @@ class Trace:
         self._listed: dict[int, HostTensor] = {}
         self._attributes: list[tuple[dict[str, Any], dict[str, Any]]] = []
         self._argument_symbols: set[Any] = set()
+        self._switched: dict[int, tuple[HostTensor, bool]] = {}
         self._thread = threading.get_ident()
         self._changeable: set[Mirror] = set()
         for name, tensor in state.named_tensors():
@@ -143,7 +143,7 @@ class Trace:
             raise self.tracer.refuse("a tensor", str(error)) from None
         mirror = self.survey.mirror_of(tensor)
         version = None if tensor.is_inference() else tensor._version
-        self.met[id(tensor)] = Met(tensor, mirror, version, tensor.requires_grad, tensor.is_leaf)
+        self.met[id(tensor)] = Met(tensor, mirror, version, tensor.is_leaf)
         self._names.setdefault(id(mirror.tensor), self.name_of(tensor))
         if tensor.requires_grad:
             self.meet_gradient(tensor, reads=False)
@@ -192,6 +192,18 @@ class Trace:
                 tensor.grad = mirror.tensor if is_present else None
             gradient = self.gradients[id(tensor)]
             gradient.is_read |= reads and tensor.grad is gradient.mirror.tensor
+
+    def switch_gradient(self, tensor: HostTensor, switch: Callable[[], Any]) -> Any:
+        """For setting `requires_grad`."""
+        if isinstance(tensor, FakeTensor) or not tensor.is_leaf:
+            return switch()
+        self._switched.setdefault(id(tensor), (tensor, tensor.requires_grad))
+        if tensor.requires_grad:
+            self.meet_gradient(tensor, reads=False)
+        result = switch()
+        if tensor.requires_grad:
+            self.meet_gradient(tensor, reads=False)
+        return result
 
     def read_gradient(self, parameter: HostTensor) -> HostTensor | None:
         self.meet_gradient(parameter, reads=True)
@@ -394,8 +406,8 @@ class Trace:
                 torch._C._autograd._unsafe_set_version_counter((met.tensor,), (met.version,))
             if met.is_leaf and not met.tensor.is_leaf:
                 met.tensor.detach_()
-            if met.is_leaf and met.tensor.requires_grad != met.requires_grad:
-                met.tensor.requires_grad_(met.requires_grad)
+        for tensor, requires_grad in self._switched.values():
+            tensor.requires_grad_(requires_grad)
 
     def origin_of(self, function: str) -> Origin:
         """For ops that the package adds, at the line that has led to the trace."""

@@ -61,7 +61,11 @@ class Variant:
         self._unborn = [link.unborn for link in self.links if link.unborn]
 
         gradients = trace.gradients.values()
-        self.absent = [x.parameter for x in gradients if id(x.parameter) in trace.absent]
+        self.absent = [
+            x.parameter
+            for x in gradients
+            if id(x.parameter) in trace.absent or (x.is_kept and not x.is_present)
+        ]
         self.present = [x.parameter for x in gradients if x.is_read and x.is_present]
         self._touched = [x for x in gradients if x.is_kept is not None]
         self._touched_parameters = [x.parameter for x in self._touched]

@@ -83,7 +83,7 @@ _PROMOTING: dict[str, Callable[..., Tensor]] = {
     ),
     "tanh_backward": lambda gradient, y: gradient * (1 - ops.square(y)),
     "sigmoid_backward": lambda gradient, y: gradient * (y * (1 - y)),
-    "silu_backward": lambda gradient, x: record("silu_backward", gradient, x),
+    "silu_backward.default": lambda gradient, x: record("silu_backward", gradient, x),
 }
 for _names, _function in _PROMOTING.items():
     lowers(_names)(_promoting(_function))

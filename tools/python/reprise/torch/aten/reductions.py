@@ -139,6 +139,10 @@ def vector_norm(b: Builder, x: Tensor, order: Any, axes: Any, keep: bool) -> Ten
     return ops.sum(abs(x), axes) if order == 1 else ops.sum(abs(x) ** order, axes) ** (1 / order)
 
 
+def _lengths(differences: HostTensor, p: float) -> HostTensor:
+    return torch.linalg.vector_norm(differences, p if differences.numel() else 1, dim=-1)
+
+
 def _distance_gradient(
     gradient: HostTensor, differences: HostTensor, p: float, distances: HostTensor
 ) -> HostTensor:
@@ -154,7 +158,7 @@ def _distance_gradient(
 
 @rewrites("_cdist_forward")
 def distances(_: Any, x: HostTensor, y: HostTensor, p: float, mode: Any) -> HostTensor:
-    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, dim=-1)
+    return _lengths(x.unsqueeze(-2) - y.unsqueeze(-3), p)
 
 
 @rewrites("_cdist_backward")
@@ -167,7 +171,7 @@ def distances_backward(
 @rewrites("_pdist_forward")
 def pair_distances(_: Any, x: HostTensor, p: float) -> HostTensor:
     first, second = torch.triu_indices(x.shape[0], x.shape[0], 1)
-    return torch.linalg.vector_norm(x[first] - x[second], p, dim=-1)
+    return _lengths(x[first] - x[second], p)
 
 
 @rewrites("_pdist_backward")
