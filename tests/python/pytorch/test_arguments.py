@@ -131,6 +131,9 @@ def test_floats_are_scalar_slots():
         (lambda x, a: functional.layer_norm(x, [4], eps=a), 3),
         (lambda x, a: functional.cross_entropy(x, x.argmax(), label_smoothing=a), 3),
         (lambda x, a: x[: int(a * 10)], 3),
+        (lambda x, a: x * a if isinstance(2 * a, float) else x, 1),
+        # The first attempt at each of these meets code that takes only real floats.
+        (lambda x, a: x * np.sqrt(a), 6),
     ],
 )
 def test_a_float_that_is_inspected_takes_a_new_capture(function, captures):

@@ -91,8 +91,15 @@ class Step:
                 "among the arguments, and each float that PyTorch inspects, takes one of its own"
             )
         with torch.inference_mode(False):
-            trace = Trace(state, call, absent)
-            trace.run(self._function)
+            trace = Trace(state, call, absent, fixes_floats=False)
+            try:
+                trace.run(self._function)
+            except (TypeError, RuntimeError):
+                # Some code takes only real floats. Any other mistake will be made again.
+                if not trace.symbols.has_floats:
+                    raise
+                trace = Trace(state, call, absent, fixes_floats=True)
+                trace.run(self._function)
             variant = Variant(state, trace, self._check_finite)
         state.variants.append(variant)
         return variant

@@ -62,8 +62,49 @@ class Guard:
             return False
 
 
+class _Float(torch.SymFloat):  # type: ignore[misc]
+    """So that `isinstance(x, float)` takes the branch that it takes in eager PyTorch."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float
+
+
+def _as_symbolic(name: str) -> Callable[..., Any]:
+    """PyTorch's own arithmetic must not take a _Float for a float."""
+
+    def method(*operands: Any) -> Any:
+        plain = [torch.SymFloat(x.node) if type(x) is _Float else x for x in operands]
+        result = getattr(torch.SymFloat, name)(*plain)
+        return _Float(result.node) if type(result) is torch.SymFloat else result
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(_Float, _method, _as_symbolic(_method))
+for _name in (
+    "neg",
+    "pos",
+    "abs",
+    "trunc",
+    "floor",
+    "ceil",
+    "round",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+):
+    setattr(_Float, f"__{_name}__", _as_symbolic(f"__{_name}__"))
+
+
 class Symbols:
-    def __init__(self) -> None:
+    def __init__(self, fixes_floats: bool) -> None:
+        self._fixes_floats = fixes_floats
         self.environment = ShapeEnv(
             allow_scalar_outputs=False,
             allow_dynamic_output_shape_ops=False,
@@ -88,14 +129,19 @@ class Symbols:
 
     def proxy(self, scalar: Variable) -> Any:
         """A torch.SymFloat for the scalar. SymPy has no place for one that is not finite."""
-        if scalar.symbol is None and not math.isfinite(scalar.example):
+        if scalar.symbol is None and (self._fixes_floats or not math.isfinite(scalar.example)):
             scalar.symbol, scalar.proxy = sympy.Dummy(), scalar.example
             self._frozen.add(scalar.symbol)
         if scalar.symbol is None:
             create = self.environment.create_unspecified_symbol
             scalar.symbol = create(scalar.example, self._source(), DimDynamic.DYNAMIC)
-            scalar.proxy = self.environment.create_symfloatnode(scalar.symbol, hint=scalar.example)
+            proxy = self.environment.create_symfloatnode(scalar.symbol, hint=scalar.example)
+            scalar.proxy = _Float(proxy.node)
         return scalar.proxy
+
+    @property
+    def has_floats(self) -> bool:
+        return any(isinstance(scalar.proxy, torch.SymFloat) for scalar in self.scalars)
 
     def expression(self, proxy: Any) -> Any:
         """Floats keep their symbols, since a guard has them to only 15 digits."""

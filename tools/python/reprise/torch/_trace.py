@@ -73,10 +73,12 @@ class Argument:
 
 
 class Trace:
-    def __init__(self, state: State, call: Call, absent: frozenset[int]) -> None:
+    def __init__(
+        self, state: State, call: Call, absent: frozenset[int], fixes_floats: bool
+    ) -> None:
         """`absent` has the ids of the parameters that come without a gradient."""
         self.state, self.call, self.absent = state, call, absent
-        self.symbols = Symbols()
+        self.symbols = Symbols(fixes_floats)
         prefixed = list(zip(state.modules, state.prefixes(), strict=True))
         parts = [
             each for module, prefix in prefixed for each in module.named_modules(prefix=prefix)
