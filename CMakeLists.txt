@@ -6,6 +6,7 @@ option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_TESTS "Build the tests" ON)
 option(REPRISE_LLVM "Build the CPU's code generator; without it the CPU runs only bundles" ON)
 option(REPRISE_CUDA "Build the CUDA back end if the toolkit's headers are found" ON)
+option(REPRISE_MPI "Build the MPI module if pkg-config finds an MPI" ON)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -45,6 +46,10 @@ if(REPRISE_CUDA)
     if(EXISTS ${cuda_libraries}64)
       string(APPEND cuda_libraries 64)
     endif()
+    find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_INCLUDE_DIR} ENV NCCL_HOME PATH_SUFFIXES include)
+    if(NOT NCCL_INCLUDE_DIR)
+      message(STATUS "No nccl.h: building without collectives on CUDA (set NCCL_HOME to add them)")
+    endif()
   else()
     message(STATUS "No CUDA headers: building without the CUDA back end (set CUDA_HOME to add it)")
   endif()
@@ -63,6 +68,11 @@ if(with_cuda)
   target_compile_definitions(reprise_dependencies INTERFACE
     RP_CUDA_MAJOR="${cuda_major}" RP_CUDA_LIBRARIES="${cuda_libraries}")
 endif()
+if(with_cuda AND NCCL_INCLUDE_DIR)
+  get_filename_component(nccl_libraries ${NCCL_INCLUDE_DIR}/../lib ABSOLUTE)
+  target_include_directories(reprise_dependencies SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+  target_compile_definitions(reprise_dependencies INTERFACE RP_NCCL_LIBRARIES="${nccl_libraries}")
+endif()
 
 # Cached plans and kernels are keyed by everything that they are made from.
 file(GLOB_RECURSE compiler_files CONFIGURE_DEPENDS base/*.[ch] graph/*.[ch] compiler/*.[ch]
@@ -78,9 +88,13 @@ add_custom_command(OUTPUT cuda_prelude.c DEPENDS compiler/cuda/prelude.cuh VERBA
           -P ${PROJECT_SOURCE_DIR}/tools/cmake/embed_text.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c graph/*.c cache/*.c compiler/*.c compiler/cuda/*.c
-     engine/*.c engine/audit/*.c engine/cpu/*.c engine/reference/*.c server/*.c capture/*.c)
+     engine/*.c engine/audit/*.c engine/collective/*.c engine/cpu/*.c engine/reference/*.c
+     server/*.c capture/*.c)
 if(with_cuda)
   file(GLOB cuda_sources CONFIGURE_DEPENDS engine/cuda/*.c)
+  if(NOT NCCL_INCLUDE_DIR)
+    list(FILTER cuda_sources EXCLUDE REGEX "/nccl[a-z_]*\\.c$")
+  endif()
 endif()
 add_library(reprise_objects OBJECT ${sources} ${cuda_sources} compiler_hash.c cuda_prelude.c)
 target_link_libraries(reprise_objects PUBLIC reprise_dependencies)
@@ -109,6 +123,24 @@ if(REPRISE_LLVM)
   target_link_options(llvm PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
   set_target_properties(llvm PROPERTIES PREFIX ""
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/reprise)
+endif()
+
+# Loaded in a process that mpirun has started, and in no other.
+if(REPRISE_MPI)
+  pkg_search_module(MPI IMPORTED_TARGET QUIET mpi-c ompi-c mpich)
+endif()
+if(MPI_FOUND)
+  add_library(mpi_module MODULE engine/collective/mpi/module.c)
+  target_compile_definitions(mpi_module PRIVATE RP_VERSION="${PROJECT_VERSION}")
+  target_include_directories(mpi_module SYSTEM PRIVATE ${MPI_INCLUDE_DIRS})
+  list(GET MPI_LINK_LIBRARIES 0 mpi_library)
+  file(REAL_PATH ${mpi_library} mpi_library)
+  target_link_libraries(mpi_module PRIVATE reprise_internal ${mpi_library})
+  target_link_options(mpi_module PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
+  set_target_properties(mpi_module PROPERTIES PREFIX "" OUTPUT_NAME mpi
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/reprise)
+elseif(REPRISE_MPI)
+  message(STATUS "No MPI: building without ranks under mpirun (libopenmpi-dev adds them)")
 endif()
 
 # Every module that the library may load.

@@ -27,4 +27,10 @@ static inline rp_status rp_not_ok(rp_status status) {
         }                                                                                          \
     } while (0)
 
+/* Consumes both, and gives the first that is an error. */
+static inline RP_MUST_USE rp_status rp_status_first(rp_status first, rp_status second) {
+    rp_status_free(first ? second : RP_OK);
+    return first ? first : second;
+}
+
 #endif

@@ -1,4 +1,4 @@
-#include "reprise/buffer.h"
+#include "capture/buffer.h"
 
 #include "base/dtype.h"
 #include "base/status.h"
@@ -7,13 +7,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-/* To its client, a buffer is a u8 tensor whose id never gets new content. */
-struct rp_buffer {
-    rp_device *device;
-    rp_tensor_id id;
-    uint64_t size;
-};
 
 struct rp_weak_buffer {
     rp_device *device;

@@ -1,7 +1,9 @@
 /* Beginning and ending a capture, and declaring its slots. */
 #include "capture/recording.h"
 #include "graph/graph.h"
+#include "reprise/collective.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Stands in for a capture that could not be allocated. Being failed, it is never written to. */
@@ -172,6 +174,7 @@ static rp_status declare_value(void *context) {
         [RP_SLOT_INPUT] = RP_OP_INPUT,
         [RP_SLOT_STATE] = RP_OP_STATE,
         [RP_SLOT_SCALAR] = RP_OP_SCALAR,
+        [RP_SLOT_COMMUNICATOR] = RP_OP_COMMUNICATOR,
     };
     declaration *slot = context;
     RP_TRY(rp_capture_append(slot->capture, ops[slot->kind], NULL, 0, slot->type.items,
@@ -204,6 +207,28 @@ rp_tensor *rp_capture_state_filled(rp_capture *capture, const char *name, rp_dty
                                    rp_shape shape, double initial) {
     declaration slot = {capture, RP_SLOT_STATE, name, .initial = &initial};
     return declare(__func__, slot, dtype, shape);
+}
+
+static rp_dim declare_seat(rp_capture *capture, rp_slot_kind kind, const char *name,
+                           const char *part) {
+    char *whole = NULL;
+    declaration slot = {capture, kind, .dim = RP_FAILED_DIM};
+    if (name && asprintf(&whole, "%s.%s", name, part) < 0) {
+        rp_capture_fail(capture, "capture_communicator", rp_out_of_memory());
+        return slot.dim;
+    }
+    slot.name = whole;
+    rp_capture_try(capture, "capture_communicator", declare_extent, &slot);
+    free(whole);
+    return slot.dim;
+}
+
+rp_tensor *rp_capture_communicator(rp_capture *capture, const char *name) {
+    RP_CHECK(capture, capture);
+    rp_dim size = declare_seat(capture, RP_SLOT_DIM, name, "size");
+    rp_dim own = declare_seat(capture, RP_SLOT_RANGE, name, "rank");
+    declaration slot = {capture, RP_SLOT_COMMUNICATOR, name, .type = RP_ATTRIBUTES(size, own)};
+    return rp_capture_try(capture, __func__, declare_value, &slot) ? slot.tensor : &capture->failed;
 }
 
 static rp_status declare_output(void *context) {

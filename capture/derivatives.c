@@ -296,6 +296,7 @@ rp_derivative rp_derivative_of(rp_op op) {
         [RP_OP_CONVOLUTION_DX] = convolution_derivative,
         [RP_OP_CONVOLUTION_DW] = convolution_derivative,
         [RP_OP_ATTENTION] = attention_derivative,
+        [RP_OP_COLLECTIVE] = rp_collective_derivative,
     };
     return derivatives[op] ? derivatives[op] : rp_elementwise_derivative_of(op);
 }

@@ -21,6 +21,7 @@ typedef rp_tensor *(*rp_derivative)(const rp_edge *edge);
 /* NULL for an op through which asking for a gradient is an error. */
 rp_derivative rp_derivative_of(rp_op op);
 rp_derivative rp_elementwise_derivative_of(rp_op op);
+rp_tensor *rp_collective_derivative(const rp_edge *edge);
 
 /* Whether the op's gradient is zero wherever it has one. */
 bool rp_op_stops_gradient(rp_op op);

@@ -46,7 +46,18 @@
     X(expose, (, rp_tensor_id id, rp_array *out), (, id, out))                                     \
     X(profile_start, (, rp_window_id window, rp_window_detail detail), (, window, detail))         \
     X(profile_end, (, rp_window_id window, rp_timings **out), (, window, out))                     \
-    X(profile_abandon, (, rp_window_id window), (, window))
+    X(profile_abandon, (, rp_window_id window), (, window))                                        \
+    X(invite, (, rp_rank_transport transport, rp_invitation *out), (, transport, out))             \
+    X(join, (, rp_communicator_id id, const rp_invitation *invitation, rp_seat seat),              \
+      (, id, invitation, seat))                                                                    \
+    X(split, (, rp_communicator_id id, rp_communicator_id parent, int colour, int key,             \
+              rp_seat *out), (, id, parent, colour, key, out))                                     \
+    X(leave, (, rp_communicator_id id), (, id))                                                    \
+    X(start_exchange, (, const rp_exchange_request *request), (, request))                         \
+    X(poll_exchange, (, rp_exchange_id id, bool *out), (, id, out))                                \
+    X(finish_exchange, (, rp_exchange_id id, rp_tensor_id result), (, id, result))                 \
+    X(call_rank, (, rp_communicator_id id, int peer, uint32_t number, const void *data,            \
+                  size_t size, rp_array *out), (, id, peer, number, data, size, out))
 /* clang-format on */
 
 #define SPREAD(...) __VA_ARGS__

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/communicator.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -54,6 +55,9 @@ static rp_status copy_slot(bench *b, rp_replay *replay, rp_replay_slot *slot) {
     rp_replay_slot *twin = &b->copy->slots[slot->kind][slot->index];
     if (slot->is_set) {
         rp_replay_set_slot(b->copy, twin, slot->value);
+    }
+    if (slot->communicator) {
+        return rp_replay_bind_communicator(b->copy, slot->declared->name, slot->communicator);
     }
     if (!slot->tensor) {
         return RP_OK;
@@ -125,8 +129,12 @@ static rp_status time_round(bench *b, rp_window_detail detail, uint64_t steps,
                : RP_OK;
 }
 
-/* Decides the steps of a round, if the caller has not. */
+/* Decides the steps of a round, if the caller has not. Ranks must all take as many. */
 static rp_status warm_up(bench *b) {
+    if (rp_replay_slot_count(b->copy, RP_SLOT_COMMUNICATOR) > 0) {
+        b->options.steps = b->options.steps ? b->options.steps : LEAST_STEPS;
+        return take_step(b);
+    }
     int64_t start_ns = rp_now_ns();
     int64_t steps = 0;
     int64_t ns = 0;

@@ -1,6 +1,7 @@
 /* Making a replay, and binding its slots by name. */
 #include "capture/replay.h"
 
+#include "capture/communicator.h"
 #include "graph/print.h"
 
 #include <math.h>
@@ -69,6 +70,9 @@ void rp_replay_release(rp_replay *replay) {
         for (uint32_t index = 0; index < rp_replay_slot_count(replay, kind); index++) {
             rp_tensor_release(replay->slots[kind][index].tensor);
         }
+    }
+    for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_COMMUNICATOR); index++) {
+        rp_communicator_release(replay->slots[RP_SLOT_COMMUNICATOR][index].communicator);
     }
     rp_sizes_release(&replay->sizes);
     rp_arena_release(&replay->arena);
@@ -248,6 +252,28 @@ rp_status rp_replay_share_state(rp_replay *replay, rp_replay *source) {
     return RP_OK;
 }
 
+rp_status rp_replay_bind_communicator(rp_replay *replay, const char *name,
+                                      rp_communicator *communicator) {
+    RP_REQUIRE(replay);
+    RP_REQUIRE(name);
+    RP_REQUIRE(communicator);
+    rp_replay_slot *slot = rp_replay_find(replay, name);
+    if (!slot || slot->kind != RP_SLOT_COMMUNICATOR) {
+        return rp_replay_no_such_slot(replay, name, "communicator");
+    }
+    if (communicator->device != replay->device) {
+        return rp_replay_blame(slot, rp_fail(RP_INVALID_ARGUMENT,
+                                             "it is of another session (%s) than the replay (%s)",
+                                             communicator->device->name, replay->device->name));
+    }
+    rp_communicator_retain(communicator);
+    rp_communicator_release(slot->communicator);
+    slot->communicator = communicator;
+    replay->checked = false;
+    rp_replay_stage(replay, slot, communicator->id);
+    return RP_OK;
+}
+
 /* Numbers */
 
 rp_dtype rp_replay_number_dtype(const rp_replay *replay, const rp_replay_slot *slot) {
@@ -293,7 +319,7 @@ void rp_replay_set_slot(rp_replay *replay, rp_replay_slot *slot, uint64_t value)
 
 static rp_status set_number(rp_replay *replay, const char *name, rp_dtype dtype, uint64_t bits) {
     rp_replay_slot *slot = rp_replay_find(replay, name);
-    if (!slot || rp_replay_slot_takes_tensor(slot)) {
+    if (!slot || !rp_replay_slot_takes_number(slot)) {
         return rp_replay_no_such_slot(replay, name, "scalar, dim or range");
     }
     uint64_t value = 0;

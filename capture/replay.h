@@ -22,6 +22,8 @@ typedef struct rp_replay_slot {
     bool tensor_is_own;  /* the replay uploaded it */
     rp_tensor_type type; /* of the tensor when it was last checked; of an output's latest content */
 
+    struct rp_communicator *communicator; /* that is bound to it */
+
     const struct rp_replay_slot *decided_by; /* of a dim: itself, or a slot with that extent */
 } rp_replay_slot;
 
@@ -58,6 +60,10 @@ static inline const rp_type *rp_replay_slot_type(const rp_replay *replay,
 
 static inline bool rp_replay_slot_takes_tensor(const rp_replay_slot *slot) {
     return slot->kind == RP_SLOT_INPUT || slot->kind == RP_SLOT_STATE;
+}
+
+static inline bool rp_replay_slot_takes_number(const rp_replay_slot *slot) {
+    return slot->kind == RP_SLOT_SCALAR || slot->kind == RP_SLOT_DIM || slot->kind == RP_SLOT_RANGE;
 }
 
 /* replay.c */

@@ -100,7 +100,9 @@ static rp_status require_pure(const rp_ir *ir) {
         return rp_fail(RP_UNSUPPORTED, "%s has effects, so its graph cannot be audited",
                        rp_node_phrase(ir, effect).text);
     }
-    return RP_OK;
+    return ir->slots[RP_SLOT_COMMUNICATOR].count == 0
+               ? RP_OK
+               : rp_fail(RP_UNSUPPORTED, "a graph with a communicator cannot be audited");
 }
 
 static rp_status inquire(rp_replay *replay, rp_status (*question)(void *), rp_audit *out_audit) {

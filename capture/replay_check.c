@@ -1,6 +1,8 @@
 /* Working out a replay's dims, and checking its bindings against each other. */
 #include "capture/replay.h"
 
+#include "capture/communicator.h"
+#include "graph/collective.h"
 #include "graph/print.h"
 
 #include <inttypes.h>
@@ -8,6 +10,9 @@
 
 static rp_status unbound(const rp_replay *replay, const rp_replay_slot *slot) {
     const char *kind = rp_slot_kind_name(slot->kind);
+    if (slot->kind == RP_SLOT_COMMUNICATOR) {
+        return rp_fail(RP_NOT_FOUND, "%s \"%s\" is not bound", kind, slot->declared->name);
+    }
     if (!rp_replay_slot_takes_tensor(slot)) {
         return rp_fail(RP_NOT_FOUND, "%s \"%s\" is not set%s", kind, slot->declared->name,
                        slot->kind == RP_SLOT_DIM ? ", and is no extent of a bound tensor" : "");
@@ -20,7 +25,10 @@ static rp_status unbound(const rp_replay *replay, const rp_replay_slot *slot) {
 /* Says why a dim has the value that `source` gives it. */
 static rp_phrase origin_phrase(const rp_replay_slot *source) {
     rp_phrase phrase = {"as it was set"};
-    if (source->kind != RP_SLOT_DIM) {
+    if (source->kind == RP_SLOT_COMMUNICATOR) {
+        snprintf(phrase.text, sizeof phrase.text, "in communicator \"%.64s\"",
+                 source->declared->name);
+    } else if (source->kind != RP_SLOT_DIM) {
         snprintf(phrase.text, sizeof phrase.text, "in %s \"%.64s\" (%.160s)",
                  rp_slot_kind_name(source->kind), source->declared->name,
                  rp_shape_format(source->type.dtype, &source->type.shape).text);
@@ -58,6 +66,20 @@ static rp_status decide_dims_of(rp_replay *replay, rp_replay_slot *slot) {
     return RP_OK;
 }
 
+/* Where its size or rank is more than a bare dim or start, the device checks that. */
+static rp_status take_seat(rp_replay *replay, const rp_replay_slot *slot) {
+    const int64_t *extents = rp_ir_node(replay->ir, slot->declared->value)->attributes;
+    const rp_expression *own = rp_extent_expression(replay->ir->extents, extents[RP_RANKS_OWN]);
+    rp_seat seat = slot->communicator->seat;
+    if (own && own->kind == RP_EXPRESSION_START &&
+        !replay->slots[RP_SLOT_RANGE][own->left].is_set) {
+        rp_replay_stage(replay, &replay->slots[RP_SLOT_RANGE][own->left], (uint64_t)seat.rank);
+    }
+    uint32_t dim = rp_ir_dim_of(replay->ir, extents[RP_RANKS_SIZE]);
+    return dim == RP_NONE ? RP_OK
+                          : decide_dim(replay, &replay->slots[RP_SLOT_DIM][dim], seat.size, slot);
+}
+
 /* Starts from nothing each time, so that no dim outlives the tensor that it came from. */
 static rp_status decide_dims(rp_replay *replay) {
     rp_replay_slot *dims = replay->slots[RP_SLOT_DIM];
@@ -66,6 +88,10 @@ static rp_status decide_dims(rp_replay *replay) {
         if (dims[index].is_set) {
             RP_TRY(decide_dim(replay, &dims[index], (int64_t)dims[index].value, &dims[index]));
         }
+    }
+    for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_COMMUNICATOR); index++) {
+        const rp_replay_slot *slot = &replay->slots[RP_SLOT_COMMUNICATOR][index];
+        RP_TRY(slot->communicator ? take_seat(replay, slot) : RP_OK);
     }
     for (rp_slot_kind kind = RP_SLOT_INPUT; kind <= RP_SLOT_STATE; kind++) {
         for (uint32_t index = 0; index < rp_replay_slot_count(replay, kind); index++) {
@@ -87,7 +113,7 @@ static rp_status decide_sizes(rp_replay *replay) {
     RP_TRY(decide_dims(replay));
     for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_RANGE); index++) {
         const rp_replay_slot *range = &replay->slots[RP_SLOT_RANGE][index];
-        if (!range->is_set) {
+        if (!range->has_value) {
             return unbound(replay, range);
         }
         replay->starts_hold &= replay->sizes.starts[index] == (int64_t)range->value;
@@ -165,6 +191,7 @@ rp_status rp_replay_check(rp_replay *replay) {
     RP_TRY(require_values(replay, RP_SLOT_INPUT));
     RP_TRY(require_values(replay, RP_SLOT_STATE));
     RP_TRY(require_values(replay, RP_SLOT_SCALAR));
+    RP_TRY(require_values(replay, RP_SLOT_COMMUNICATOR));
     RP_TRY(decide_sizes(replay));
     RP_TRY(check_shapes(replay, RP_SLOT_INPUT));
     RP_TRY(check_shapes(replay, RP_SLOT_STATE));

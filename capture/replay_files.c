@@ -154,6 +154,9 @@ static rp_status load_slot(rp_replay *replay, rp_replay_slot *slot, const rp_arr
         rp_array_release(&converted);
         return status;
     }
+    if (!rp_replay_slot_takes_number(slot)) {
+        return rp_replay_blame(slot, rp_fail(RP_INVALID_ARGUMENT, "it cannot come from a file"));
+    }
     if (array->shape.rank != 0) {
         return rp_replay_blame(slot, rp_fail(RP_INVALID_ARGUMENT, "expected one number, but got %s",
                                              rp_shape_format(array->dtype, &array->shape).text));

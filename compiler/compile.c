@@ -15,6 +15,7 @@ typedef struct compilation {
     rp_arena *arena;
     rp_compiled *result;
     rp_interner kernel_numbers; /* by key */
+    rp_buckets *buckets;
     rp_footprint *footprints;
 
     /* For one group at a time. */
@@ -100,9 +101,11 @@ static rp_status add_launches(void *context) {
 
 static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const bool *staged) {
     rp_compiled *result = c->result;
-    *result = (rp_compiled){
-        .fusion = {
-            .ir = ir, .target = c->request->target, .arena = c->arena, .plan = &result->plan}};
+    *result = (rp_compiled){.fusion = {.ir = ir,
+                                       .target = c->request->target,
+                                       .buckets = c->buckets,
+                                       .arena = c->arena,
+                                       .plan = &result->plan}};
     c->kernel_numbers = (rp_interner){0};
     rp_choose_roots(&result->fusion, checks, staged);
     rp_form_groups(&result->fusion);
@@ -135,8 +138,11 @@ static rp_status compile(void *context) {
     compilation *c = context;
     rp_checks checks = {0};
     const rp_compile_request *request = c->request;
+    const rp_ir *source = request->graph->ir;
+    c->buckets = RP_NEW(c->arena, rp_buckets, 1);
+    *c->buckets = rp_choose_buckets(source, request->target, c->arena);
     rp_ir *ir =
-        after(c, "specialise", rp_specialise(request->graph->ir, request->dims, c->arena, &checks));
+        after(c, "specialise", rp_specialise(source, request->dims, c->buckets, c->arena, &checks));
     ir = after(c, "expand", rp_expand_ops(ir));
     ir = after(c, "choose layouts", rp_choose_layouts(ir));
     ir = after(c, "split sums", rp_split_sums(ir, request->target));

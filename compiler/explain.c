@@ -4,6 +4,7 @@
 #include "compiler/cuda/source.h"
 #include "compiler/generate.h"
 #include "compiler/tiling.h"
+#include "graph/collective.h"
 #include "graph/custom.h"
 #include "graph/print.h"
 
@@ -29,6 +30,8 @@ static void print_buffer(explanation *e, uint32_t number) {
     rp_print(&e->text, "  b%u: %s bytes, ", number, phrase_of(e, buffer->bytes).text);
     if (buffer->place == RP_PLACE_WORKSPACE) {
         rp_print(&e->text, "stages %u to %u\n", buffer->first_stage, buffer->last_stage);
+    } else if (buffer->place == RP_PLACE_PART) {
+        rp_print(&e->text, "in b%u at %s\n", buffer->slot, phrase_of(e, buffer->offset).text);
     } else if (buffer->place > RP_PLACE_SCALAR) {
         rp_print(&e->text, "the %s\n",
                  buffer->place == RP_PLACE_RANDOM ? "random state" : "report");
@@ -74,6 +77,13 @@ static void print_launch(explanation *e, const rp_launch *launch) {
 
 static void print_call(explanation *e, const rp_call_step *call) {
     const rp_node *node = rp_ir_node(e->request.graph->ir, call->source);
+    if (call->kind != RP_CALL_CUSTOM) {
+        rp_print(&e->text, "  %s %s(b%u) -> (b%u); op %u\n",
+                 call->kind == RP_CALL_START ? "start" : "wait for",
+                 rp_node_collective_name(node).text, call->buffers.items[0], call->buffers.items[1],
+                 call->source);
+        return;
+    }
     rp_print(&e->text, "  custom \"%s\"(", rp_custom_id_of(node).text);
     for (uint32_t i = 0; i < call->buffers.count; i++) {
         const char *joint = i == rp_node_input_count(node) ? ") -> (" : i ? ", " : "";
@@ -94,7 +104,7 @@ static void print_stages(explanation *e) {
             rp_print(&e->text, "stage %u%s\n", stage,
                      stage == plan->commit ? ", the commit point" : "");
         }
-        if (calls) {
+        while (call < plan->calls.count && plan->calls.items[call].stage == stage) {
             print_call(e, &plan->calls.items[call++]);
         }
         while (launch < plan->launches.count && plan->launches.items[launch].stage == stage) {

@@ -7,8 +7,8 @@
 #ifndef RP_COMPILER_FUSION_H
 #define RP_COMPILER_FUSION_H
 
+#include "compiler/bucket.h"
 #include "compiler/plan.h"
-#include "compiler/target.h"
 
 typedef enum rp_role {
     RP_ROLE_DEAD,
@@ -43,10 +43,12 @@ typedef struct rp_group {
 typedef struct rp_fusion {
     rp_ir *ir;
     const rp_target *target;
+    const rp_buckets *buckets;
     rp_arena *arena;
     rp_plan *plan;
     rp_placement *values;
     uint32_t random_buffer;
+    uint32_t exchange_count;
     RP_VECTOR(rp_group) groups;
 } rp_fusion;
 

@@ -1,12 +1,10 @@
 #include "compiler/generate.h"
 
+#include "base/module.h"
 #include "base/thread.h"
 #include "compiler/compile.h"
 #include "compiler/cuda/source.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,35 +15,18 @@ enum {
     MOST_THREADS = 32
 };
 
-static char module_path[PATH_MAX];
-
-/* Modules lie in a folder beside the file that holds this code. That is found at once, because its
- * name may be relative to a working directory that the program later leaves. */
-__attribute__((constructor)) static void locate_module(void) {
-    Dl_info info;
-    struct link_map *self = NULL;
-    char path[PATH_MAX];
-    if (dladdr1(module_path, &info, (void **)&self, RTLD_DL_LINKMAP) &&
-        realpath(self->l_name[0] ? self->l_name : "/proc/self/exe", path)) {
-        snprintf(module_path, sizeof module_path, "%.*s/reprise/llvm.so",
-                 (int)(strrchr(path, '/') - path), path);
-    }
-}
-
 #define CANNOT_LOAD "cannot load the code generator: "
 
 /* Explains the dynamic linker's `error`, with what would cure it. */
 static rp_status cannot_load(const char *error) {
-    if (!module_path[0]) {
-        return rp_fail(RP_UNSUPPORTED, CANNOT_LOAD "the library's own file cannot be found");
-    }
-    if (access(module_path, F_OK) != 0) {
+    const rp_module_path path = rp_module_locate("llvm");
+    if (*path.text && access(path.text, F_OK) != 0) {
         return rp_fail(
             RP_UNSUPPORTED,
             CANNOT_LOAD
             "this copy of Reprise is without LLVM (there is no %s). Use a "
             "server or a bundle, or build it again after sudo apt-get install llvm-19-dev",
-            module_path);
+            path.text);
     }
     /* It starts with the file at fault, such as libLLVM.so.19.1 or libLLVM-19.so. */
     char major[4];
@@ -60,13 +41,17 @@ static rp_status cannot_load(const char *error) {
 
 /* It is never unloaded: LLVM does not survive that. */
 static rp_status load_generator(const rp_generator **out_generator) {
-    void *module = module_path[0] ? dlopen(module_path, RTLD_NOW | RTLD_LOCAL) : NULL;
-    const rp_generator *generator = module ? dlsym(module, RP_GENERATOR_SYMBOL) : NULL;
-    if (!generator) {
-        return cannot_load(dlerror());
+    const void *entries = NULL;
+    rp_status error = rp_module_load("llvm", RP_GENERATOR_SYMBOL, &entries);
+    if (error) {
+        rp_status status = cannot_load(rp_status_message(error));
+        rp_status_free(error);
+        return status;
     }
+    const rp_generator *generator = entries;
     if (strcmp(generator->compiler_hash, rp_compiler_hash) != 0) {
-        return rp_fail(RP_UNSUPPORTED, "%s belongs to another build of Reprise", module_path);
+        return rp_fail(RP_UNSUPPORTED, "%s belongs to another build of Reprise",
+                       rp_module_locate("llvm").text);
     }
     *out_generator = generator;
     return RP_OK;

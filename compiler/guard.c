@@ -24,16 +24,24 @@ static rp_value either(rp_rewriter *r, rp_value a, rp_value b) {
     return includes(r, a, b) ? a : includes(r, b, a) ? b : RP_APPLY(r, OR, a, b);
 }
 
-void rp_guard_inherit(rp_rewriter *r, rp_guards *guards, rp_value value) {
+static void mark(rp_guards *guards, const rp_value *values, uint32_t count, rp_value spoiled) {
+    for (uint32_t i = 0; i < count; i++) {
+        guards->spoiled[values[i]] = spoiled;
+    }
+}
+
+void rp_guard_inherit(rp_rewriter *r, rp_guards *guards, const rp_value *values, uint32_t count) {
     if (!guards->spoiled) {
         return;
     }
-    const rp_node *node = rp_ir_node(r->from, value);
     rp_value spoiled = RP_NONE;
-    for (uint32_t i = 0; i < node->operand_count; i++) {
-        spoiled = either(r, spoiled, guards->spoiled[node->operands[i]]);
+    for (const rp_value *value = values; value < values + count; value++) {
+        const rp_node *node = rp_ir_node(r->from, *value);
+        for (uint32_t i = 0; i < node->operand_count; i++) {
+            spoiled = either(r, spoiled, guards->spoiled[node->operands[i]]);
+        }
     }
-    guards->spoiled[value] = spoiled;
+    mark(guards, values, count, spoiled);
 }
 
 void rp_guard_check(rp_rewriter *r, rp_guards *guards, rp_value value, rp_value witness,
@@ -46,7 +54,8 @@ void rp_guard_check(rp_rewriter *r, rp_guards *guards, rp_value value, rp_value 
     guards->spoiled[value] = either(r, guards->spoiled[value], failed);
 }
 
-rp_value rp_emit_guarded(rp_rewriter *r, rp_guards *guards, rp_value value, const rp_node *node) {
+rp_value rp_emit_guarded(rp_rewriter *r, rp_guards *guards, const rp_value *values,
+                         uint32_t value_count, const rp_node *node) {
     uint32_t inputs = rp_node_input_count(node);
     uint32_t results = rp_custom_result_count(node);
     rp_value no = rp_emit_filled(r, flag_type, 0);
@@ -55,7 +64,7 @@ rp_value rp_emit_guarded(rp_rewriter *r, rp_guards *guards, rp_value value, cons
     for (uint32_t i = 0; i < inputs; i++) {
         operands[count++] = node->operands[i];
     }
-    operands[count++] = guards->spoiled[value] == RP_NONE ? no : guards->spoiled[value];
+    operands[count++] = guards->spoiled[*values] == RP_NONE ? no : guards->spoiled[*values];
     operands[count++] = guards->previous == RP_NONE ? no : guards->previous;
     for (uint32_t k = 0; k < results; k++) {
         operands[count++] = node->operands[inputs + k];
@@ -67,6 +76,6 @@ rp_value rp_emit_guarded(rp_rewriter *r, rp_guards *guards, rp_value value, cons
     attributes[RP_CUSTOM_INPUTS] += RP_GUARD_INPUTS;
     rp_value op = rp_emit_op(r, RP_OP_CUSTOM, operands, count, attributes, node->attribute_count);
     guards->previous = results ? rp_emit_op(r, RP_OP_RESULT, &op, 1, RP_ATTRIBUTES(results)) : op;
-    guards->spoiled[value] = guards->previous;
+    mark(guards, values, value_count, guards->previous);
     return results ? op : rp_emit_filled(r, node->type, 0);
 }

@@ -4,7 +4,7 @@
  * last. All three are bool scalars. The result says whether it failed or was skipped. The first
  * input says whether any operand depends on a failed check or on such an op, and so whether to skip
  * it. The second is the result of the custom op before it, and only orders the two. So the later
- * passes order custom ops without knowing why. */
+ * passes order custom ops without knowing why. Collectives become custom ops too (bucket.h). */
 #ifndef RP_COMPILER_GUARD_H
 #define RP_COMPILER_GUARD_H
 
@@ -20,14 +20,16 @@ typedef struct rp_guards {
 
 rp_guards rp_guards_for(const rp_ir *ir, rp_arena *arena);
 
-/* Gives `value` the flags of its operands. Called for each value of the source, in order. */
-void rp_guard_inherit(rp_rewriter *r, rp_guards *guards, rp_value value);
+/* Gives values that become one node the flags of all their operands. Every value of the source gets
+ * its flags so, in order. */
+void rp_guard_inherit(rp_rewriter *r, rp_guards *guards, const rp_value *values, uint32_t count);
 
 /* `value` is also spoiled unless `witness`, one u64, is below the limit. */
 void rp_guard_check(rp_rewriter *r, rp_guards *guards, rp_value value, rp_value witness,
                     rp_extent limit);
 
-/* Emits the custom op `value`, whose node with mapped operands is `node`, in its guarded form. */
-rp_value rp_emit_guarded(rp_rewriter *r, rp_guards *guards, rp_value value, const rp_node *node);
+/* Emits `node`, the custom op that the values become, in its guarded form. */
+rp_value rp_emit_guarded(rp_rewriter *r, rp_guards *guards, const rp_value *values,
+                         uint32_t value_count, const rp_node *node);
 
 #endif

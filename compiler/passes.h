@@ -4,13 +4,14 @@
 #ifndef RP_COMPILER_PASSES_H
 #define RP_COMPILER_PASSES_H
 
+#include "compiler/bucket.h"
 #include "compiler/plan.h"
-#include "compiler/target.h"
 
 /* Replaces each dim that is not RP_VARIES with its value, and makes each check in the data an
  * output after the graph's own: a u64. Each is appended to `checks`, without its buffer. Custom ops
- * get their guards (guard.h). */
-rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_checks *checks);
+ * get their guards (guard.h), and each bucket of collectives becomes one. */
+rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, const rp_buckets *buckets,
+                     rp_arena *arena, rp_checks *checks);
 
 /* Rewrites what has no kernel in terms of what has: convolution, attention, products
  * with a vector, and sums in narrow types. Afterwards only a custom op has several results, and a

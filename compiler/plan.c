@@ -2,6 +2,8 @@
  * of their key. One description of the format serves both directions. */
 #include "compiler/plan.h"
 
+#include "graph/collective.h"
+
 #include <string.h>
 
 typedef struct codec {
@@ -10,6 +12,7 @@ typedef struct codec {
     rp_arena *arena;
     const rp_ir *ir;
     uint32_t expressions; /* how many an extent may refer to */
+    uint32_t collectives; /* in the graph */
 } codec;
 
 static uint32_t code_index(codec *c, uint32_t index, uint64_t limit) {
@@ -74,9 +77,13 @@ static void code_buffer(codec *c, const rp_plan *plan, rp_plan_buffer *buffer) {
     static const rp_slot_kind kinds[] = {RP_SLOT_INPUT, RP_SLOT_STATE, RP_SLOT_OUTPUT,
                                          RP_SLOT_SCALAR};
     buffer->place = code_index(c, buffer->place, RP_PLACES);
-    buffer->slot =
-        code_index(c, buffer->slot,
-                   buffer->place <= RP_PLACE_SCALAR ? slot_count(c, kinds[buffer->place]) : 1);
+    uint64_t slots = buffer->place <= RP_PLACE_SCALAR ? slot_count(c, kinds[buffer->place])
+                     : buffer->place == RP_PLACE_PART ? (uint64_t)(buffer - plan->buffers.items)
+                                                      : 1;
+    buffer->slot = code_index(c, buffer->slot, slots);
+    if (buffer->place == RP_PLACE_PART) {
+        code_extent(c, &buffer->offset);
+    }
     code_extent(c, &buffer->bytes);
     buffer->last_stage = code_index(c, buffer->last_stage, plan->stage_count + 1);
     buffer->first_stage = code_index(c, buffer->first_stage, buffer->last_stage + 1);
@@ -130,6 +137,7 @@ static void code_product(codec *c, rp_product *product) {
 }
 
 static void code_call(codec *c, const rp_plan *plan, rp_call_step *call) {
+    call->kind = code_index(c, call->kind, RP_CALL_KINDS);
     call->source = code_index(c, call->source, c->ir ? c->ir->nodes.count : 0);
     call->stage = code_index(c, call->stage, plan->commit);
     CODE_LENGTH(c, &call->buffers);
@@ -138,9 +146,14 @@ static void code_call(codec *c, const rp_plan *plan, rp_call_step *call) {
     }
     call->skip = code_index(c, call->skip, plan->buffers.count);
     call->failed = code_index(c, call->failed, plan->buffers.count);
+    if (call->kind != RP_CALL_CUSTOM) {
+        call->exchange = code_index(c, call->exchange, c->collectives);
+        call->fingerprint = code_index(c, call->fingerprint, UINT64_C(1) << 32);
+    }
     if (!c->writer && !c->reader.failed) {
         const rp_node *node = rp_ir_node(c->ir, call->source);
-        c->reader.failed = node->op != RP_OP_CUSTOM || node->operand_count != call->buffers.count;
+        c->reader.failed = node->operand_count != call->buffers.count ||
+                           node->op != (call->kind ? RP_OP_COLLECTIVE : RP_OP_CUSTOM);
     }
 }
 
@@ -188,7 +201,10 @@ void rp_plan_write(const rp_plan *plan, rp_writer *bytes) {
 }
 
 bool rp_plan_read(rp_bytes bytes, const rp_ir *ir, rp_arena *arena, rp_plan *out_plan) {
-    codec c = {.reader = rp_reader_of(bytes.data, bytes.size), .arena = arena, .ir = ir};
+    codec c = {.reader = rp_reader_of(bytes.data, bytes.size),
+               .arena = arena,
+               .ir = ir,
+               .collectives = rp_ir_count_collectives(ir)};
     *out_plan = (rp_plan){0};
     code_plan(&c, out_plan);
     return !c.reader.failed && c.reader.left == 0;

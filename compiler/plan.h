@@ -19,6 +19,7 @@ typedef enum rp_place {
     RP_PLACE_RANDOM, /* two u64: the seed and the counter */
     RP_PLACE_REPORT, /* a u64 for each check, where the host can read it */
     RP_PLACE_WORKSPACE,
+    RP_PLACE_PART, /* of the earlier buffer `slot`, which is in the workspace */
     RP_PLACES
 } rp_place;
 
@@ -28,6 +29,7 @@ typedef struct rp_plan_buffer {
     rp_extent bytes;
     uint32_t first_stage; /* in the workspace: the stages through which it holds something */
     uint32_t last_stage;
+    rp_extent offset; /* of a part */
 } rp_plan_buffer;
 
 /* The address may lie outside the buffer; the kernel's own indices bring it back inside. */
@@ -91,14 +93,26 @@ typedef struct rp_check {
 
 typedef RP_VECTOR(rp_check) rp_checks;
 
-/* A custom op. It is independent of the launches in its stage. */
+typedef enum rp_call_kind {
+    RP_CALL_CUSTOM,
+    RP_CALL_START, /* of a bucket of collectives, which goes on beside the stages that follow */
+    RP_CALL_WAIT,  /* for its end */
+    RP_CALL_KINDS
+} rp_call_kind;
+
+/* What the host does between stages. It is independent of the launches in its stage. */
 typedef struct rp_call_step {
-    rp_value source;
+    rp_call_kind kind;
+    rp_value source; /* of a bucket, its first member */
     uint32_t stage;
-    uint32_t group;     /* not stored */
-    rp_indices buffers; /* one for each operand of the source: its inputs, then its results */
-    uint32_t skip;      /* the buffer of a bool: whether its operands are spoiled */
-    uint32_t failed;    /* likewise, to be set: whether it failed or was skipped */
+    uint32_t group; /* not stored */
+    /* A custom op's inputs and then its results. For a bucket, what it gives, or failing that what
+     * it gets; and then what it gets. */
+    rp_indices buffers;
+    uint32_t exchange;    /* a bucket's number */
+    uint32_t fingerprint; /* likewise (bucket.h) */
+    uint32_t skip;        /* the buffer of a bool: whether its operands are spoiled */
+    uint32_t failed;      /* likewise, to be set: whether it failed or was skipped */
 } rp_call_step;
 
 /* Launches and calls are sorted by stage, and those of one stage are independent. Every check and

@@ -108,7 +108,7 @@ static rp_value rewrite_value(rp_rewriter *r, rp_rewrite_rule *rule, rp_value va
     node.operands = operands;
     r->source = node.source;
     rp_value result = rule(r, value, &node);
-    if (node.slot != RP_NONE) {
+    if (node.slot != RP_NONE && node.op != RP_OP_COMMUNICATOR) {
         rp_slot_kind kind = rp_op_slot_kind(node.op);
         r->to->slots[kind].items[node.slot].name = r->from->slots[kind].items[node.slot].name;
     }
@@ -119,6 +119,11 @@ static rp_value rewrite_value(rp_rewriter *r, rp_rewrite_rule *rule, rp_value va
 }
 
 rp_ir *rp_rewrite(const rp_ir *from, rp_extents *extents, rp_rewrite_rule *rule, void *context) {
+    return rp_rewrite_in_order(from, NULL, extents, rule, context);
+}
+
+rp_ir *rp_rewrite_in_order(const rp_ir *from, const rp_value *order, rp_extents *extents,
+                           rp_rewrite_rule *rule, void *context) {
     rp_arena *arena = extents->arena;
     rp_ir *to = RP_NEW(arena, rp_ir, 1);
     to->extents = extents;
@@ -132,7 +137,8 @@ rp_ir *rp_rewrite(const rp_ir *from, rp_extents *extents, rp_rewrite_rule *rule,
         .arena = arena, .extents = extents, .from = from, .to = to, .context = context};
     r.mapped = RP_NEW(arena, rp_value, from->nodes.count);
     bool *live = rp_ir_live_values(from, arena);
-    for (rp_value value = 0; value < from->nodes.count; value++) {
+    for (uint32_t at = 0; at < from->nodes.count; at++) {
+        rp_value value = order ? order[at] : at;
         r.mapped[value] = live[value] ? rewrite_value(&r, rule, value) : RP_NONE;
     }
     for (uint32_t i = 0; i < from->slots[RP_SLOT_OUTPUT].count; i++) {

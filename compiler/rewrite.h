@@ -21,9 +21,12 @@ typedef struct rp_rewriter {
 /* Gives what `value` becomes. `node` is its node, with the operands already mapped. */
 typedef rp_value rp_rewrite_rule(rp_rewriter *r, rp_value value, const rp_node *node);
 
-/* Applies `rule` to each live value in order. The result shares `extents`, and has the same slots,
- * followed by any outputs that the rule adds. */
+/* Applies `rule` to each live value in order. The result shares `extents`, and has the same slots
+ * but for communicators, followed by any outputs that the rule adds. */
 rp_ir *rp_rewrite(const rp_ir *from, rp_extents *extents, rp_rewrite_rule *rule, void *context);
+/* The same in another order, unless that is NULL. It has operands first, and slots in their own. */
+rp_ir *rp_rewrite_in_order(const rp_ir *from, const rp_value *order, rp_extents *extents,
+                           rp_rewrite_rule *rule, void *context);
 
 /* For each value, how many operands, outputs and updates of the live graph it is. Having effects
  * counts as one more. */

@@ -1,5 +1,6 @@
 #include "compiler/fusion.h"
 
+#include "compiler/call.h"
 #include "graph/custom.h"
 
 #include <assert.h>
@@ -289,6 +290,7 @@ void rp_choose_roots(rp_fusion *f, const rp_checks *checks, const bool *staged) 
     f->random_buffer = rp_add_buffer(f, RP_PLACE_RANDOM, 2 * sizeof(uint64_t));
     bool is_guarded = rp_target_is_gpu(f->target) && checks->count > 0;
     f->plan->guard = is_guarded ? rp_add_buffer(f, RP_PLACE_WORKSPACE, 1) : RP_NONE;
+    rp_place_buckets(f);
     bind_slots(f, checks, staged);
     place_calls(f);
     demand *demands = find_demands(f);

@@ -1,19 +1,26 @@
 /* Each group goes in the earliest stage that its dependences allow. Besides reading what others
  * computed, a group that writes state must follow the commit point, and all that read the old
  * value. Those two are wishes: where they close a cycle, the state is given up and goes by way of
- * the workspace, which costs a copy. */
+ * the workspace, which costs a copy.
+ *
+ * The wait for a collective goes as late as it can: after all that can be done without it. */
 #include "compiler/schedule.h"
 
+#include "base/arithmetic.h"
+
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* The commit point is one more step, which takes no time unless it launches a verdict. */
+/* The commit point is one more step, which takes no time unless it launches a verdict. The waits
+ * follow it. */
 typedef struct step {
     rp_indices successors;
     rp_indices wishers; /* successors that only wish to be */
     uint32_t needs;     /* predecessors that have no stage yet */
     uint32_t wishes;
     uint32_t stage;
+    uint32_t wait; /* the step after which its results are there; 0 if that is itself */
     bool queued;
 } step;
 
@@ -23,6 +30,9 @@ typedef struct scheduler {
     const rp_footprint *footprints;
     step *steps;
     uint32_t commit;
+    uint32_t count;
+    uint32_t next_wait;
+    uint32_t stages;        /* so far */
     uint32_t *first_writer; /* by buffer */
     rp_indices queue;
 } scheduler;
@@ -59,10 +69,37 @@ rp_indices rp_find_races(const rp_fusion *f, const rp_lowered *lowered, rp_arena
     return races;
 }
 
+static void follow(scheduler *s, uint32_t first, uint32_t then) {
+    RP_PUSH(s->fusion->arena, &s->steps[first].successors, then);
+    s->steps[then].needs++;
+}
+
 static void need(scheduler *s, uint32_t first, uint32_t then) {
     if (first != RP_NONE && first != then) {
-        RP_PUSH(s->fusion->arena, &s->steps[first].successors, then);
-        s->steps[then].needs++;
+        follow(s, s->steps[first].wait ? s->steps[first].wait : first, then);
+    }
+}
+
+static uint32_t step_of(const scheduler *s, const rp_call_step *call) {
+    return call->kind == RP_CALL_WAIT ? s->commit + 1 + call->exchange : call->group;
+}
+
+/* Calls start in order, and a custom op only once all before it are over. */
+static void connect_calls(scheduler *s) {
+    uint32_t latest = RP_NONE;
+    uint32_t last_wait = RP_NONE;
+    for (uint32_t i = 0; i < s->plan->calls.count; i++) {
+        const rp_call_step *call = &s->plan->calls.items[i];
+        if (latest != RP_NONE) {
+            follow(s, latest, step_of(s, call));
+        }
+        if (last_wait != RP_NONE && call->kind != RP_CALL_START) {
+            follow(s, last_wait, step_of(s, call));
+        }
+        if (call->kind == RP_CALL_WAIT) {
+            last_wait = s->steps[call->group].wait = step_of(s, call);
+        }
+        latest = call->group;
     }
 }
 
@@ -114,7 +151,7 @@ static void connect_readers(scheduler *s, uint32_t group) {
 
 static void enqueue_if_ready(scheduler *s, uint32_t number) {
     step *next = &s->steps[number];
-    if (!next->queued && next->needs == 0 && next->wishes == 0) {
+    if (number <= s->commit && !next->queued && next->needs == 0 && next->wishes == 0) {
         next->queued = true;
         RP_PUSH(s->fusion->arena, &s->queue, number);
     }
@@ -127,6 +164,7 @@ static uint32_t stage_after(const scheduler *s, uint32_t number) {
 static void release_successors(scheduler *s, uint32_t number) {
     const step *done = &s->steps[number];
     uint32_t end = stage_after(s, number);
+    s->stages = (uint32_t)rp_max_i64(s->stages, end);
     for (uint32_t i = 0; i < done->successors.count + done->wishers.count; i++) {
         bool needed = i < done->successors.count;
         uint32_t then =
@@ -137,6 +175,15 @@ static void release_successors(scheduler *s, uint32_t number) {
         next->wishes -= !needed && next->wishes > 0;
         enqueue_if_ready(s, then);
     }
+}
+
+static bool enqueue_wait(scheduler *s) {
+    if (s->next_wait == s->count || s->steps[s->next_wait].needs > 0) {
+        return false;
+    }
+    s->steps[s->next_wait].stage = s->stages;
+    RP_PUSH(s->fusion->arena, &s->queue, s->next_wait++);
+    return true;
 }
 
 /* Lets the first group go that only wishes hold back, and gives up its state. A copy from the
@@ -174,8 +221,8 @@ static bool assign_stages(scheduler *s, bool *staged) {
     for (uint32_t number = 0; number <= s->commit; number++) {
         enqueue_if_ready(s, number);
     }
-    for (uint32_t done = 0; done <= s->commit; done++) {
-        if (done == s->queue.count) {
+    for (uint32_t done = 0; done < s->count; done++) {
+        if (done == s->queue.count && !enqueue_wait(s)) {
             break_cycle(s, staged);
             in_place = false;
         }
@@ -184,18 +231,29 @@ static bool assign_stages(scheduler *s, bool *staged) {
     return in_place;
 }
 
+static int compare_calls(const void *left, const void *right) {
+    const rp_call_step *a = left;
+    const rp_call_step *b = right;
+    return a->stage != b->stage ? (a->stage > b->stage) - (a->stage < b->stage)
+                                : (a->kind > b->kind) - (a->kind < b->kind);
+}
+
+static void sort_calls(scheduler *s) {
+    rp_call_step *calls = s->plan->calls.items;
+    for (uint32_t i = 0; i < s->plan->calls.count; i++) {
+        calls[i].stage = s->steps[step_of(s, &calls[i])].stage;
+    }
+    if (calls) {
+        qsort(calls, s->plan->calls.count, sizeof *calls, compare_calls);
+    }
+}
+
 /* Those of one stage keep their order. */
 static void sort_launches(scheduler *s) {
     rp_plan *plan = s->plan;
     rp_arena *arena = s->fusion->arena;
     plan->commit = stage_after(s, s->commit);
-    for (uint32_t i = 0; i <= s->commit; i++) {
-        uint32_t end = stage_after(s, i);
-        plan->stage_count = plan->stage_count > end ? plan->stage_count : end;
-    }
-    for (uint32_t i = 0; i < plan->calls.count; i++) {
-        plan->calls.items[i].stage = s->steps[plan->calls.items[i].group].stage;
-    }
+    plan->stage_count = s->stages;
     uint32_t *starts = RP_NEW(arena, uint32_t, plan->stage_count + 1);
     for (uint32_t i = 0; i < plan->launches.count; i++) {
         rp_launch *launch = &plan->launches.items[i];
@@ -217,6 +275,9 @@ static void keep_alive(rp_plan *plan, bool *seen, uint32_t number, uint32_t stag
     buffer->first_stage = seen[number] && buffer->first_stage < stage ? buffer->first_stage : stage;
     buffer->last_stage = buffer->last_stage > stage ? buffer->last_stage : stage;
     seen[number] = true;
+    if (buffer->place == RP_PLACE_PART) {
+        keep_alive(plan, seen, buffer->slot, stage);
+    }
 }
 
 static void set_lifetimes(rp_plan *plan, rp_arena *arena) {
@@ -268,9 +329,12 @@ bool rp_schedule(const rp_fusion *fusion, const rp_footprint *footprints, bool *
     rp_plan *plan = fusion->plan;
     scheduler s = {
         .fusion = fusion, .plan = plan, .footprints = footprints, .commit = fusion->groups.count};
-    s.steps = RP_NEW(fusion->arena, step, s.commit + 1);
+    s.next_wait = s.commit + 1;
+    s.count = s.next_wait + fusion->exchange_count;
+    s.steps = RP_NEW(fusion->arena, step, s.count);
     s.first_writer = RP_NEW(fusion->arena, uint32_t, plan->buffers.count);
     memset(s.first_writer, 0xff, plan->buffers.count * sizeof *s.first_writer);
+    connect_calls(&s);
     connect_writers(&s);
     for (uint32_t group = 0; group < s.commit; group++) {
         connect_readers(&s, group);
@@ -278,6 +342,7 @@ bool rp_schedule(const rp_fusion *fusion, const rp_footprint *footprints, bool *
     if (!assign_stages(&s, staged)) {
         return false;
     }
+    sort_calls(&s);
     sort_launches(&s);
     set_lifetimes(plan, fusion->arena);
     plan->outputs_read_state = outputs_read_state(&s);

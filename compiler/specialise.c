@@ -2,11 +2,11 @@
  * simplifying may merge or drop a gather, but its bad index still fails the replay. */
 #include "compiler/passes.h"
 
-#include "compiler/guard.h"
 #include "compiler/shape.h"
 
 typedef struct specialiser {
     rp_extent *extents; /* what each expression of the source has become */
+    const rp_buckets *buckets;
     rp_checks *checks;
     rp_guards guards;
 } specialiser;
@@ -42,9 +42,15 @@ static void check_operands(rp_rewriter *r, const rp_node *node) {
 static rp_value specialise_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     specialiser *s = r->context;
     r->source = value;
-    rp_guard_inherit(r, &s->guards, value);
+    if (node->op == RP_OP_COLLECTIVE) {
+        return rp_emit_collective(r, &s->guards, s->buckets->of[value], s->extents, value);
+    }
+    rp_guard_inherit(r, &s->guards, &value, 1);
     if (node->op == RP_OP_CUSTOM) {
-        return rp_emit_guarded(r, &s->guards, value, node);
+        return rp_emit_guarded(r, &s->guards, &value, 1, node);
+    }
+    if (node->op == RP_OP_COMMUNICATOR) {
+        return rp_emit_filled(r, node->type, 0);
     }
     if (node->op == RP_OP_COPY) {
         return node->operands[0];
@@ -62,9 +68,10 @@ static rp_value specialise_node(rp_rewriter *r, rp_value value, const rp_node *n
     return result;
 }
 
-rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_checks *checks) {
+rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, const rp_buckets *buckets,
+                     rp_arena *arena, rp_checks *checks) {
     rp_extents *table = rp_ir_create(arena)->extents;
-    specialiser s = {RP_NEW(arena, rp_extent, ir->extents->expressions.count), checks,
+    specialiser s = {RP_NEW(arena, rp_extent, ir->extents->expressions.count), buckets, checks,
                      rp_guards_for(ir, arena)};
     for (uint32_t i = 0; i < ir->extents->expressions.count; i++) {
         const rp_expression *e = &ir->extents->expressions.items[i];
@@ -75,5 +82,5 @@ rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, rp_arena *arena, rp_c
                                           rp_extent_value(s.extents, e->right));
         }
     }
-    return rp_rewrite(ir, table, specialise_node, &s);
+    return rp_rewrite_in_order(ir, buckets->order, table, specialise_node, &s);
 }

@@ -1,5 +1,7 @@
 #include "engine/allocation.h"
 
+#include "base/forever.h"
+
 rp_status rp_heap_create_block(rp_heap *heap, size_t size, rp_block **out_block) {
     RP_TRY(rp_quota_take(&heap->bytes, size));
     rp_status status = rp_block_create(heap->memory, size, out_block);
@@ -100,6 +102,12 @@ void rp_allocation_release(rp_allocation *allocation) {
     rp_gaps_clear(&allocation->gaps);
     rp_block_release(allocation->block);
     rp_spares_give(&heap->spares, allocation, sizeof *allocation);
+}
+
+void rp_allocation_keep_forever(rp_allocation *allocation) {
+    if (allocation) {
+        rp_keep_forever(rp_allocation_retain(allocation));
+    }
 }
 
 rp_status rp_allocation_open(rp_allocation *allocation, const rp_region *region) {

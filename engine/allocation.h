@@ -71,6 +71,8 @@ static inline rp_allocation *rp_allocation_retain(rp_allocation *allocation) {
 }
 
 void rp_allocation_release(rp_allocation *allocation);
+/* For bytes that something beyond our control may yet use. Accepts NULL. */
+void rp_allocation_keep_forever(rp_allocation *allocation);
 
 static inline bool rp_allocation_is_read_only(const rp_allocation *allocation) {
     return allocation->loan && !allocation->loan->memory.writable;

@@ -56,14 +56,15 @@ typedef struct rp_run {
     /* Called for each op that fails. The run then leaves all state as it was, and still computes
      * every output, and calls every custom op, that depends on none of those ops. */
     rp_fault_reporter *report;
-    /* If set, asked once after the last report: true has the state updated all the same. */
+    /* If set, asked once after the last report, or if the run is joint: whether to update state. */
     bool (*commit_anyway)(void *context);
     void *context;
 
     /* If set, the back end may leave a ticket there instead of reporting faults. */
     rp_ticket **out_ticket;
 
-    rp_run_timing *timing; /* NULL unless the session is being profiled */
+    struct rp_joint_run *joint; /* NULL unless the graph has communicators */
+    rp_run_timing *timing;      /* NULL unless the session is being profiled */
 
     /* Either may be NULL. A back end that can stop a run does so with the deadline's error, and one
      * that has intermediate values outside the workspace holds them to the quota. */
@@ -71,9 +72,10 @@ typedef struct rp_run {
     const struct rp_quota *memory;
 } rp_run;
 
-/* For a back end that has reported a fault. */
-static inline bool rp_run_commits_anyway(const rp_run *run) {
-    return run->commit_anyway && run->commit_anyway(run->context);
+/* Asked once, at the commit point. */
+static inline bool rp_run_commits(const rp_run *run, bool has_faulted) {
+    return (!has_faulted && !run->joint) ||
+           (run->commit_anyway && run->commit_anyway(run->context));
 }
 
 typedef struct rp_backend_api {
@@ -100,6 +102,8 @@ typedef struct rp_backend_api {
 
     /* A sum of rp_dtype_support, for a valid dtype. */
     unsigned (*dtype_support)(const rp_backend *backend, rp_dtype dtype);
+
+    const struct rp_fabric_api *nccl; /* NULL if its devices cannot use that */
 } rp_backend_api;
 
 /* `options` is whole, whatever size the caller's was. The cache outlives the back end. `index` is

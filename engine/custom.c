@@ -152,15 +152,21 @@ rp_status rp_custom_run(const rp_node *node, const char *device, void *stream,
         .output_count = rp_custom_result_count(node),
         .stream = stream,
     };
-    in_handler = true;
-    rp_status status = handler(&call);
-    in_handler = false;
+    rp_handler_enter();
+    rp_status status = rp_handler_leave(handler(&call));
     rp_custom_give_back(definition);
+    return status;
+}
+
+void rp_handler_enter(void) {
+    in_handler = true;
+}
+
+rp_status rp_handler_leave(rp_status status) {
+    in_handler = false;
     return with_error_code(status);
 }
 
 rp_status rp_refuse_handlers(void) {
-    return in_handler
-               ? rp_fail(RP_INVALID_ARGUMENT, "the handler of a custom op cannot use a device")
-               : RP_OK;
+    return in_handler ? rp_fail(RP_INVALID_ARGUMENT, "a handler cannot use a device") : RP_OK;
 }

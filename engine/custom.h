@@ -22,6 +22,10 @@ bool rp_custom_has_cuda_handler(const rp_node *node);
 RP_MUST_USE rp_status rp_custom_run(const rp_node *node, const char *device, void *stream,
                                     const rp_array *arrays);
 
+/* Around a call of the application's handler, whose outcome the second passes on. */
+void rp_handler_enter(void);
+RP_MUST_USE rp_status rp_handler_leave(rp_status status);
+
 /* Fails on a thread that is inside a handler. Its device is held by the replay that called it, and
  * any other might be waiting for that one, so whatever could wait for a device asks this first. */
 RP_MUST_USE rp_status rp_refuse_handlers(void);

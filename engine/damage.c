@@ -2,6 +2,8 @@
  * stay, it writes all, and the rest is put back from a copy. */
 #include "engine/damage.h"
 
+#include "engine/collective/joint_run.h"
+
 #include <stdlib.h>
 
 static uint32_t cause_of(const uint32_t *causes, rp_value value) {
@@ -117,6 +119,17 @@ static void note_fault(void *context, rp_fault fault) {
     }
 }
 
+/* Whatever has failed on any rank spoils all of a joint run. */
+static bool ranks_agree(void *context) {
+    rp_damage *damage = context;
+    rp_status own = damage->faults.count > 0
+                        ? rp_fault_describe(damage->replay->ir, damage->faults.items[0])
+                    : damage->faults.incomplete ? rp_out_of_memory()
+                                                : RP_OK;
+    damage->error = rp_joint_run_conclude(damage->replay->joint, own);
+    return !damage->error;
+}
+
 static bool commit_anyway(void *context) {
     rp_damage *damage = context;
     if (damage->faults.count > 0 || damage->faults.incomplete) {
@@ -133,7 +146,7 @@ static bool commit_anyway(void *context) {
 
 rp_status rp_damage_watch(rp_damage *damage, rp_run *run) {
     run->report = note_fault;
-    run->commit_anyway = commit_anyway;
+    run->commit_anyway = run->joint ? ranks_agree : commit_anyway;
     run->context = damage;
     return damage->state_stays ? save_state(damage) : RP_OK;
 }
@@ -228,8 +241,7 @@ static bool settle_results(const rp_damage *damage, verdict run) {
 }
 
 bool rp_damage_settle(rp_damage *damage, rp_status error) {
-    rp_status_free(error ? damage->error : RP_OK);
-    error = error ? error : damage->error;
+    error = rp_status_first(error, damage->error);
     if (!error && !damage->by_claim && !damage->by_fault) {
         return true;
     }

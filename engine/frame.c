@@ -1,6 +1,7 @@
 #include "engine/frame.h"
 
 #include "base/arithmetic.h"
+#include "engine/collective/joint_run.h"
 #include "engine/custom.h"
 
 #include <string.h>
@@ -14,7 +15,8 @@ static bool has_all_values(const rp_frame *frame) {
     const rp_plan *plan = frame->plan;
     bool has = true;
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
-        has &= rp_frame_value(frame, plan->buffers.items[i].bytes) >= 0;
+        has &= rp_frame_value(frame, plan->buffers.items[i].bytes) >= 0 &&
+               rp_frame_value(frame, plan->buffers.items[i].offset) >= 0;
     }
     for (uint32_t i = 0; i < plan->launches.count; i++) {
         has &= rp_frame_value(frame, plan->launches.items[i].tasks) >= 0 &&
@@ -70,6 +72,8 @@ static char *address_of(const rp_frame *frame, const rp_run *run, const rp_frame
         return places->random;
     case RP_PLACE_REPORT:
         return places->report;
+    case RP_PLACE_PART:
+        return frame->addresses[buffer->slot] + rp_frame_value(frame, buffer->offset);
     default:
         return places->intermediates + frame->offsets[number];
     }
@@ -107,6 +111,26 @@ rp_array *rp_frame_operands(const rp_frame *frame, const rp_run *run, const rp_c
         frame->arrays[i].data = frame->addresses[call->buffers.items[i]];
     }
     return frame->arrays;
+}
+
+bool rp_frame_exchange(const rp_frame *frame, const rp_run *run, const rp_call_step *call) {
+    if (call->kind == RP_CALL_WAIT) {
+        return rp_joint_run_wait(run->joint, call->exchange);
+    }
+    const uint32_t *buffers = call->buffers.items;
+    const rp_plan_buffer *described = frame->plan->buffers.items;
+    rp_joint_run_start(
+        run->joint, call->exchange, run->sizes,
+        (rp_joint_step){
+            .node = call->source,
+            .fingerprint = call->fingerprint,
+            .sent = frame->addresses[buffers[0]],
+            .sent_bytes = (size_t)rp_frame_value(frame, described[buffers[0]].bytes),
+            .received = frame->addresses[buffers[1]],
+            .received_bytes = (size_t)rp_frame_value(frame, described[buffers[1]].bytes),
+            .spoiled = frame->addresses[call->skip],
+        });
+    return true;
 }
 
 rp_fault rp_frame_fault(const rp_frame *frame, rp_check check, uint64_t witness) {

@@ -55,6 +55,9 @@ void rp_frame_fill_words(const rp_frame *frame, const rp_launch *launch, uint64_
 /* Describes a call's inputs and then its results, where the kernels have them. */
 rp_array *rp_frame_operands(const rp_frame *frame, const rp_run *run, const rp_call_step *call);
 
+/* Starts a bucket of collectives, or waits for it. False if it has given no good result. */
+bool rp_frame_exchange(const rp_frame *frame, const rp_run *run, const rp_call_step *call);
+
 /* The fault that a check is, should its witness not be below the fault's extent. */
 rp_fault rp_frame_fault(const rp_frame *frame, rp_check check, uint64_t witness);
 

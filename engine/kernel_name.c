@@ -1,6 +1,7 @@
 #include "engine/kernel_name.h"
 
 #include "graph/custom.h"
+#include "graph/print.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -47,7 +48,13 @@ rp_kernel_name rp_launch_name(const rp_ir *ir, const rp_plan *plan, const rp_lau
 
 rp_kernel_name rp_call_name(const rp_ir *ir, const rp_call_step *call) {
     rp_kernel_name name;
-    snprintf(name.text, sizeof name.text, "custom_%s",
-             rp_custom_id_of(rp_ir_node(ir, call->source)).text);
+    const rp_node *node = rp_ir_node(ir, call->source);
+    if (call->kind == RP_CALL_CUSTOM) {
+        snprintf(name.text, sizeof name.text, "custom_%s", rp_custom_id_of(node).text);
+    } else {
+        snprintf(name.text, sizeof name.text, "%s%u_%s",
+                 call->kind == RP_CALL_START ? "start" : "wait", call->exchange,
+                 rp_node_name(node));
+    }
     return name;
 }

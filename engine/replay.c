@@ -3,7 +3,9 @@
 
 #include "base/clock.h"
 #include "engine/attach.h"
+#include "engine/collective/joint_run.h"
 #include "engine/damage.h"
+#include "engine/replay_ranks.h"
 #include "graph/print.h"
 
 #include <inttypes.h>
@@ -21,6 +23,11 @@ static rp_status allocate_slots(void *context) {
     }
     for (rp_slot_kind kind = 0; kind < RP_OPERAND_SLOT_KINDS; kind++) {
         replay->operands[kind] = RP_NEW(&replay->arena, rp_operand, rp_slot_count(replay, kind));
+    }
+    if (rp_slot_count(replay, RP_SLOT_COMMUNICATOR) > 0) {
+        rp_session *session = replay->session;
+        replay->joint = rp_joint_run_create(replay->ir, session->programs->backend->medium,
+                                            &session->abandoned, &replay->arena);
     }
     return RP_OK;
 }
@@ -101,12 +108,7 @@ static rp_status bind_slot(rp_session_replay *replay, rp_binding binding) {
 static rp_status bind_slots(rp_session_replay *replay, const rp_execution *execution) {
     rp_status first = RP_OK;
     for (size_t index = 0; index < execution->binding_count; index++) {
-        rp_status status = bind_slot(replay, execution->bindings[index]);
-        if (first) {
-            rp_status_free(status);
-        } else {
-            first = status;
-        }
+        first = rp_status_first(first, bind_slot(replay, execution->bindings[index]));
     }
     return first;
 }
@@ -155,7 +157,8 @@ static rp_status prepare(rp_session_replay *replay) {
 
 /* Whether a fault would do nothing but claim bytes of the outputs, which can be done later. */
 static bool can_wait_for_faults(const rp_session_replay *replay, const rp_damage *damage) {
-    bool can = !damage->by_claim && replay->first_donated == rp_slot_count(replay, RP_SLOT_STATE);
+    bool can = !damage->by_claim && !replay->joint &&
+               replay->first_donated == rp_slot_count(replay, RP_SLOT_STATE);
     for (uint32_t index = 0; index < rp_slot_count(replay, RP_SLOT_OUTPUT); index++) {
         can &= rp_slot_layout(replay, RP_SLOT_OUTPUT, index)->bytes > 0;
     }
@@ -207,8 +210,10 @@ static rp_status attach_and_run(rp_session_replay *replay, rp_damage *damage, bo
         .random = session->random,
         .workspace = session->workspace->data,
         .out_ticket = may_defer ? &ticket : NULL,
+        .joint = replay->joint,
         .memory = &session->tensors.heap.bytes,
     };
+    run.random.seed += replay->joint ? rp_joint_run_salt(replay->joint) : 0;
     rp_deadline deadline;
     if (session->run_ms) {
         deadline = rp_deadline_start("run_ms", session->run_ms, &session->abandoned);
@@ -238,11 +243,24 @@ static rp_status run_or_skip(rp_session_replay *replay, rp_damage *damage, bool 
     return status ? status : attach_and_run(replay, damage, is_last);
 }
 
-/* Returns whether every result is good. Of the last run of a request, that need not be known yet.
- */
-static bool run_once(rp_session_replay *replay, bool is_last) {
+/* Consumes `status`, which keeps it from running. The other ranks must hear even of that. */
+static rp_status run_jointly(rp_session_replay *replay, rp_damage *damage, rp_status status) {
+    status = rp_status_first(status, rp_replay_join_ranks(replay));
+    rp_operands_find(replay);
+    status = status ? status : prepare(replay);
+    status = status ? status : rp_replay_check_ranks(replay);
+    status = status ? status : attach_and_run(replay, damage, false);
+    return rp_replay_part_from_ranks(replay, status);
+}
+
+/* Consumes `status`, likewise. Returns whether every result is good. Of the last run of a request,
+ * that need not be known yet. */
+static bool run_once(rp_session_replay *replay, rp_status status, bool is_last) {
     rp_damage damage = {.replay = replay};
-    bool good = rp_damage_settle(&damage, run_or_skip(replay, &damage, is_last));
+    status = replay->joint ? run_jointly(replay, &damage, status)
+             : status      ? status
+                           : run_or_skip(replay, &damage, is_last);
+    bool good = rp_damage_settle(&damage, status);
     rp_operands_release(replay);
     return good;
 }
@@ -251,12 +269,9 @@ void rp_session_replay_execute(rp_session_replay *replay, const rp_execution *ex
     rp_status status = bind_slots(replay, execution);
     if (status && execution->repeat == 0) {
         rp_claim_release(rp_claim_create(&replay->session->failures, status));
-    } else if (status) {
-        rp_damage_settle(&(rp_damage){.replay = replay}, status);
-    } else {
-        uint64_t left = execution->repeat;
-        while (left > 0 && run_once(replay, left == 1)) {
-            left--;
-        }
+        return;
+    }
+    for (uint64_t left = execution->repeat; left > 0 && run_once(replay, status, left == 1);
+         left--) {
     }
 }

@@ -1,5 +1,6 @@
-/* The inside of a replay, for the three files that run one: replay.c binds and runs, attach.c turns
- * ids into addresses, and damage.c works out what a failure spoils. */
+/* The inside of a replay, for the files that run one: replay.c binds and runs, attach.c turns ids
+ * into addresses, replay_ranks.c keeps it in step with other ranks, and damage.c works out what a
+ * failure spoils. */
 #ifndef RP_ENGINE_REPLAY_SLOTS_H
 #define RP_ENGINE_REPLAY_SLOTS_H
 
@@ -32,6 +33,7 @@ struct rp_session_replay {
     void **addresses[RP_TENSOR_SLOT_KINDS];
     size_t unbound_count;
 
+    struct rp_joint_run *joint; /* NULL unless the graph has communicators */
     rp_variants variants;
     bool sizes_settled; /* the first variant has the bound dims and starts, and they hold */
 };

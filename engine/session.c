@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/dtype.h"
 #include "engine/replay.h"
-#include "engine/session_memory.h"
+#include "engine/session_ranks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -329,6 +329,7 @@ static void session_close(rp_client *client) {
     if (!session) {
         return;
     }
+    rp_session_leave_all(session);
     rp_pending_settle_all(&session->pending);
     rp_profiler_release(session->profiler);
     rp_map_release(&session->replays, release_replay);
@@ -383,6 +384,14 @@ static const rp_client_api session_api = {
     .profile_start = session_profile_start,
     .profile_end = session_profile_end,
     .profile_abandon = session_profile_abandon,
+    .invite = rp_session_invite,
+    .join = rp_session_join,
+    .split = rp_session_split,
+    .leave = rp_session_leave,
+    .start_exchange = rp_session_start_exchange,
+    .poll_exchange = rp_session_poll_exchange,
+    .finish_exchange = rp_session_finish_exchange,
+    .call_rank = rp_session_call_rank,
 };
 
 rp_status rp_session_create(rp_engine *engine, rp_memory *memory, rp_program_table *programs,

@@ -14,6 +14,7 @@ typedef struct rp_session {
     rp_engine *engine;
     rp_program_table *programs;
     atomic_bool abandoned;
+    _Atomic uint64_t mail_bytes; /* in the mailboxes of its ranks */
 
     pthread_mutex_t lock; /* held for the whole of a call; guards all that follows */
     rp_failure_log failures;
@@ -22,6 +23,8 @@ typedef struct rp_session {
     rp_weak_table weak;
     rp_graph_table graphs;
     rp_map replays;
+    rp_map ranks;
+    rp_map exchanges;
     rp_block *workspace; /* for all replays in turn; it only grows while there are any */
     rp_random_state random;
     rp_build_counts built;

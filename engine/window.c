@@ -46,8 +46,10 @@ static void add_launch(rp_window *w, rp_timed_launch launch, const char *name,
 static void add_value(rp_window *w, const rp_frame *frame, uint32_t number, bool *listed) {
     const rp_plan_buffer *buffer = &frame->plan->buffers.items[number];
     uint32_t launch = w->launches.count - 1;
-    if (buffer->place == RP_PLACE_WORKSPACE && !listed[number] &&
-        buffer->first_stage == w->launches.items[launch].stage) {
+    if (buffer->place == RP_PLACE_PART) {
+        add_value(w, frame, buffer->slot, listed);
+    } else if (buffer->place == RP_PLACE_WORKSPACE && !listed[number] &&
+               buffer->first_stage == w->launches.items[launch].stage) {
         listed[number] = true;
         RP_PUSH(&w->arena, &w->values, {launch, buffer->last_stage, amount(frame, buffer->bytes)});
     }
@@ -74,7 +76,7 @@ static void describe_launches(rp_window *w, const rp_frame *frame, bool *listed)
     }
 }
 
-/* Nobody knows a custom op's FLOPs; its bytes are those of its operands. */
+/* Nobody knows a call's FLOPs; its bytes are those of its operands. */
 static void describe_calls(rp_window *w, const rp_frame *frame, bool *listed) {
     const rp_plan *plan = frame->plan;
     for (uint32_t number = 0; number < plan->calls.count; number++) {

@@ -23,7 +23,10 @@ static uint32_t add_slot(rp_ir *ir, rp_slot_kind kind, rp_value value) {
 }
 
 rp_slot_kind rp_op_slot_kind(rp_op op) {
-    return op == RP_OP_INPUT ? RP_SLOT_INPUT : op == RP_OP_STATE ? RP_SLOT_STATE : RP_SLOT_SCALAR;
+    return op == RP_OP_INPUT    ? RP_SLOT_INPUT
+           : op == RP_OP_STATE  ? RP_SLOT_STATE
+           : op == RP_OP_SCALAR ? RP_SLOT_SCALAR
+                                : RP_SLOT_COMMUNICATOR;
 }
 
 rp_status rp_ir_add(rp_ir *ir, const rp_node *node, rp_value *out_value) {

@@ -26,7 +26,7 @@ typedef struct rp_node {
     uint32_t source; /* its label; inside the compiler, the number of the op that it came from */
     const rp_value *operands;
     const int64_t *attributes;
-    uint32_t slot; /* of an input, state or scalar; set by rp_ir_add */
+    uint32_t slot; /* that it declares, or RP_NONE; set by rp_ir_add */
     rp_type type;  /* set by rp_ir_add */
 } rp_node;
 
@@ -82,7 +82,7 @@ static inline const rp_type *rp_ir_type(const rp_ir *ir, rp_value value) {
  * was. Pointers to nodes stay readable, but do not follow later changes. */
 RP_MUST_USE rp_status rp_ir_add(rp_ir *ir, const rp_node *node, rp_value *out_value);
 
-/* The kind of slot that an input, state or scalar op declares. */
+/* The kind of slot that an op of the class SLOT declares. */
 rp_slot_kind rp_op_slot_kind(rp_op op);
 
 /* Add an unnamed slot. The first two give the extent that stands for it. */

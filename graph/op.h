@@ -26,6 +26,8 @@ typedef enum rp_op_class {
     X(INPUT, 1, "input", SLOT, 0, ANY, "iE", declared)                                             \
     X(STATE, 2, "state", SLOT, 0, ANY, "iE", declared)                                             \
     X(SCALAR, 3, "scalar", SLOT, 0, ANY, "i", declared)                                            \
+    /* size, rank: extents that must be those of what is bound. Its value is a bool[0]. */         \
+    X(COMMUNICATOR, 9, "communicator", SLOT, 0, ANY, "ee", communicator)                           \
     /* dtype, bits: one element, of rank 0 */                                                      \
     X(CONSTANT, 4, "constant", SOURCE, 0, ANY, "ii", constant)                                     \
     /* The extent as an i64 of rank 0. It may use range starts. */                                 \
@@ -150,7 +152,11 @@ typedef enum rp_op_class {
     /* (inputs.., templates..) how many inputs, the bytes of an id: calls the handler that has     \
      * that id when the graph runs. There is a result of the type of each template, whose          \
      * elements are not read. Without templates, its own value is a bool[0]. */                    \
-    X(CUSTOM, 123, "custom", OTHER, RP_ANY_ARITY, ANY, "iI", custom)
+    X(CUSTOM, 123, "custom", OTHER, RP_ANY_ARITY, ANY, "iI", custom)                               \
+    /* (x, communicator) the fields of rp_collective. A stack is a first axis. A rank that gives   \
+     * nothing lends only the type of x; one that gets nothing has zeros, or if none does, a       \
+     * bool[0]. */                                                                                 \
+    X(COLLECTIVE, 124, "collective", OTHER, 2, ANY, "iiei", collective)
 /* clang-format on */
 
 typedef enum rp_op {
@@ -196,7 +202,7 @@ static inline bool rp_op_attribute_is_extent(rp_op op, uint32_t index) {
 /* An op with effects runs once in every replay, whether or not anything uses it, and such ops run
  * in the order of the graph. All others are pure. */
 static inline bool rp_op_has_effects(rp_op op) {
-    return op == RP_OP_CUSTOM;
+    return op == RP_OP_CUSTOM || op == RP_OP_COLLECTIVE;
 }
 
 /* Whether the op fails on a divisor of zero at this dtype. */

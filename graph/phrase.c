@@ -1,6 +1,7 @@
 /* The parts of a graph, worded for messages. */
 #include "graph/print.h"
 
+#include "graph/collective.h"
 #include "graph/custom.h"
 
 #include <inttypes.h>
@@ -135,11 +136,17 @@ rp_phrase rp_label_phrase(const rp_label *label) {
     return phrase;
 }
 
+const char *rp_node_name(const rp_node *node) {
+    const rp_collective_info *kind =
+        node->op == RP_OP_COLLECTIVE ? rp_collective_describe(rp_node_collective(node)) : NULL;
+    return kind ? kind->name : rp_op_describe(node->op)->name;
+}
+
 rp_phrase rp_node_phrase(const rp_ir *ir, rp_value node) {
     static const rp_label none = {"", "", "", 0, false};
     uint32_t source = rp_ir_node(ir, node)->source;
     rp_label label = source < ir->labels.count ? ir->labels.items[source] : none;
-    const char *name = rp_op_describe(rp_ir_node(ir, node)->op)->name;
+    const char *name = rp_node_name(rp_ir_node(ir, node));
     rp_phrase phrase = {""};
     append(&phrase, "%s", name);
     if (rp_ir_node(ir, node)->op == RP_OP_CUSTOM) {
@@ -158,6 +165,7 @@ rp_phrase rp_node_phrase(const rp_ir *ir, rp_value node) {
 }
 
 const char *rp_slot_kind_name(rp_slot_kind kind) {
-    static const char *const names[] = {"input", "state", "output", "scalar", "dim", "range"};
+    static const char *const names[] = {"input", "state", "output",      "scalar",
+                                        "dim",   "range", "communicator"};
     return (unsigned)kind < RP_SLOT_KINDS ? names[kind] : "slot";
 }

@@ -2,6 +2,7 @@
 #include "graph/print.h"
 
 #include "base/arithmetic.h"
+#include "graph/collective.h"
 #include "graph/custom.h"
 #include "graph/graph.h"
 
@@ -59,6 +60,8 @@ static void print_special_attributes(const rp_node *node, rp_writer *text) {
         print_list(text, "axes", axes, count);
     } else if (node->op == RP_OP_ATTENTION || node->op == RP_OP_ATTENTION_GRADIENT) {
         rp_print(text, " scale=%g", rp_bits_to_double(RP_F64, (uint64_t)attributes[0]));
+    } else if (node->op == RP_OP_COLLECTIVE && rp_collective_is_message(rp_node_collective(node))) {
+        rp_print(text, " tag=%" PRId64, attributes[RP_COLLECTIVE_TAG]);
     } else if (node->op >= RP_OP_CONVOLUTION && node->op <= RP_OP_CONVOLUTION_DW) {
         static const char *const names[] = {"stride", "dilation", "before", "after"};
         rp_print(text, " groups=%" PRId64, attributes[0]);
@@ -70,7 +73,9 @@ static void print_special_attributes(const rp_node *node, rp_writer *text) {
 
 /* "reduce.add %4 axes=[1] : f32[batch, 1]" */
 static void print_node(const rp_ir *ir, const rp_node *node, rp_writer *text) {
-    rp_print(text, "%s", rp_op_describe(node->op)->name);
+    rp_print(text, "%s",
+             node->op == RP_OP_COLLECTIVE ? rp_node_collective_name(node).text
+                                          : rp_node_name(node));
     if (node->op == RP_OP_REDUCE || node->op == RP_OP_SCAN || node->op == RP_OP_SCATTER) {
         rp_print(text, ".%s", rp_op_describe(node->attributes[RP_COMBINER])->name);
     }
@@ -83,6 +88,9 @@ static void print_node(const rp_ir *ir, const rp_node *node, rp_writer *text) {
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const char *joint = i == rp_node_input_count(node) ? " like" : i ? "," : "";
         rp_print(text, "%s %%%u", joint, node->operands[i]);
+    }
+    if (node->op == RP_OP_COLLECTIVE && rp_collective_names_rank(rp_node_collective(node))) {
+        rp_print(text, " rank=%s", rp_extent_phrase(ir, node->attributes[RP_COLLECTIVE_RANK]).text);
     }
     print_special_attributes(node, text);
     for (size_t i = 0; i < RP_COUNT_OF(attribute_names[0]); i++) {

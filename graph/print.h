@@ -14,6 +14,8 @@ typedef struct rp_phrase {
 rp_phrase rp_extent_phrase(const rp_ir *ir, rp_extent extent);
 /* "f32[batch, 784]" */
 rp_phrase rp_type_phrase(const rp_ir *ir, const rp_type *type);
+/* That of its op, or of its kind of collective. */
+const char *rp_node_name(const rp_node *node);
 /* "gather in cross_entropy at train.c:42 (head)"; "gather (op 17)" without a label. */
 rp_phrase rp_node_phrase(const rp_ir *ir, rp_value node);
 /* "cross_entropy at train.c:42 (head)" */

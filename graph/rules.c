@@ -6,6 +6,7 @@
 #include "graph/rules.h"
 
 #include "base/arithmetic.h"
+#include "graph/collective.h"
 #include "graph/custom.h"
 #include "graph/print.h"
 
@@ -474,6 +475,42 @@ static rp_type rule_custom(verifier *v) {
         return *operand(v, (int)inputs);
     }
     return (rp_type){RP_BOOL, 1, {0}};
+}
+
+static rp_type rule_communicator(verifier *v) {
+    const rp_expression *size = rp_extent_expression(v->table, attribute(v, RP_RANKS_SIZE));
+    require(v, !size || !size->uses_start, "its size cannot depend on the start of a range");
+    return (rp_type){RP_BOOL, 1, {0}};
+}
+
+static rp_type rule_collective(verifier *v) {
+    rp_type x = *operand(v, 0);
+    const rp_node *ranks = rp_node_ranks(v->ir, v->node);
+    rp_extent rank = attribute(v, RP_COLLECTIVE_RANK);
+    const char *problem = rp_collective_problem(attribute(v, RP_COLLECTIVE_KIND),
+                                                attribute(v, RP_COLLECTIVE_REDUCTION), rank,
+                                                attribute(v, RP_COLLECTIVE_TAG), x.dtype);
+    if (!require(v, ranks->op == RP_OP_COMMUNICATOR, "the second is no communicator") ||
+        !require(v, !problem, "%s", problem)) {
+        return x;
+    }
+    const rp_collective_info *info = rp_collective_describe(rp_node_collective(v->node));
+    rp_extent size = ranks->attributes[RP_RANKS_SIZE];
+    if (rp_collective_names_rank(rp_node_collective(v->node))) {
+        at_most(v, 0, rank, 1);
+        at_most(v, rp_extent_add(v->table, rank, 1), size, 1);
+    }
+    if (info->given.amount == RP_STACK && require(v, x.rank > 0, "it has no axis for the ranks")) {
+        equal(v, x.shape[0], size);
+        memmove(x.shape, x.shape + 1, (size_t)--x.rank * sizeof *x.shape);
+        x.shape[x.rank] = 0;
+    }
+    if (info->gotten.amount == RP_STACK &&
+        in_range(v, "the rank of a piece", x.rank, 0, RP_MAX_RANK - 1)) {
+        memmove(x.shape + 1, x.shape, (size_t)x.rank++ * sizeof *x.shape);
+        x.shape[0] = size;
+    }
+    return info->gotten.amount == RP_NOTHING ? ranks->type : x;
 }
 
 bool rp_ir_result_type(const rp_ir *ir, const rp_node *node, int64_t index, rp_type *out_type) {

@@ -37,7 +37,7 @@ static rp_phrase value_phrase(const rp_ir *ir, rp_value value) {
 }
 
 static rp_status refuse(const rp_ir *ir, const rp_node *node, const rp_problem *problem) {
-    const char *name = rp_op_describe(node->op)->name;
+    const char *name = rp_node_name(node);
     rp_writer text = {0};
     if (node->op == RP_OP_MATMUL) {
         rp_print(&text, "cannot multiply %s by %s", value_phrase(ir, node->operands[0]).text,

@@ -6,6 +6,7 @@
 #include "engine/hosting.h"
 #include "engine/region.h"
 #include "engine/timings.h"
+#include "server/ranks.h"
 #include "server/transfer.h"
 
 #include <inttypes.h>
@@ -447,6 +448,10 @@ static rp_status serve_can_take(request_call *call) {
                          !url.size || rp_peer_find(call->host->peers, call->host->peer_count, url));
 }
 
+static rp_status serve_ranks(request_call *call) {
+    return rp_serve_ranks(call->tenant, call->request, &call->reply);
+}
+
 static const struct handler {
     rp_status (*serve)(request_call *call);
     bool query;
@@ -487,6 +492,14 @@ static const struct handler {
     [RP_REQUEST_TAKE] = {serve_take, true},
     [RP_REQUEST_CAN_TAKE] = {serve_can_take, true},
     [RP_REQUEST_DESCRIBE_SLOTS] = {serve_describe_slots, true},
+    [RP_REQUEST_INVITE] = {serve_ranks, true},
+    [RP_REQUEST_JOIN] = {serve_ranks, true},
+    [RP_REQUEST_SPLIT] = {serve_ranks, true},
+    [RP_REQUEST_LEAVE] = {serve_ranks, false},
+    [RP_REQUEST_START_EXCHANGE] = {serve_ranks, false},
+    [RP_REQUEST_POLL_EXCHANGE] = {serve_ranks, true},
+    [RP_REQUEST_FINISH_EXCHANGE] = {serve_ranks, true},
+    [RP_REQUEST_CALL_RANK] = {serve_ranks, true},
 };
 
 rp_status rp_dispatch(rp_tenant *tenant, const rp_message *request, rp_packet *packet,

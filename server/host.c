@@ -155,6 +155,7 @@ static rp_status register_ops(rp_host *host, const rp_server_options *options) {
 rp_status rp_host_open(const rp_server_options *options, rp_host *out_host) {
     rp_host *host = out_host;
     *host = (rp_host){.telemetry = {.observe = options->observe, .context = options->context},
+                      .allows_nccl = options->allow_nccl,
                       .doorbell = -1};
     RP_TRY(settle_limits(options->limits, &host->limits));
     rp_offers_initialize(&host->offers, &host->limits);

@@ -23,6 +23,7 @@ typedef struct rp_host {
     size_t device_count;
     char **op_ids; /* of the custom ops that it has registered */
     size_t op_count;
+    bool allows_nccl;
 
     rp_offers offers;
     rp_telemetry telemetry;

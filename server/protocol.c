@@ -33,16 +33,18 @@ typedef struct field {
 
 typedef struct layout {
     const char *name;
-    field fields[10];
+    field fields[12];
 } layout;
 
 /* clang-format off */
 #define OPTION(tag, member) \
-    {_Generic((rp_message){0}.member, uint32_t: NUMBER_32, uint64_t: NUMBER_64, rp_bytes: SIZED), \
+    {_Generic((rp_message){0}.member, uint32_t: NUMBER_32, int32_t: NUMBER_32, \
+              uint64_t: NUMBER_64, int64_t: NUMBER_64, rp_bytes: SIZED), \
      offsetof(rp_message, member), tag}
 #define NUMBER(member) OPTION(0, member)
 #define BYTES(member) OPTION(0, member)
 #define A(kind) {kind, 0, 0}
+#define SEAT NUMBER(seat.rank), NUMBER(seat.size), NUMBER(seat.timeout_ms)
 
 static const layout layouts[] = {
     [RP_REQUEST_HELLO] =
@@ -93,6 +95,19 @@ static const layout layouts[] = {
     [RP_REQUEST_REDEEM] = {"redeem", {NUMBER(version), A(PAYLOAD)}},
     [RP_REQUEST_CAN_TAKE] = {"can_take", {BYTES(peer)}},
     [RP_REQUEST_DESCRIBE_SLOTS] = {"describe_slots", {A(GRAPH_ID)}},
+    [RP_REQUEST_INVITE] = {"invite", {NUMBER(transport)}},
+    [RP_REQUEST_JOIN] = {"join", {NUMBER(id), SEAT, NUMBER(transport), A(PAYLOAD)}},
+    [RP_REQUEST_SPLIT] = {"split", {NUMBER(id), NUMBER(source), NUMBER(colour), NUMBER(key)}},
+    [RP_REQUEST_LEAVE] = {"leave", {NUMBER(id)}},
+    [RP_REQUEST_START_EXCHANGE] =
+        {"start_exchange",
+         {NUMBER(id), NUMBER(communicator), NUMBER(collective.kind), NUMBER(collective.reduction),
+          NUMBER(collective.rank), NUMBER(collective.tag), NUMBER(dtype), NUMBER(source),
+          NUMBER(value), NUMBER(fingerprint), A(PAYLOAD)}},
+    [RP_REQUEST_POLL_EXCHANGE] = {"poll_exchange", {NUMBER(id)}},
+    [RP_REQUEST_FINISH_EXCHANGE] = {"finish_exchange", {NUMBER(id), NUMBER(source)}},
+    [RP_REQUEST_CALL_RANK] =
+        {"call_rank", {NUMBER(communicator), NUMBER(seat.rank), NUMBER(code), A(PAYLOAD)}},
 
     [RP_REPLY_HEARTBEAT] = {"heartbeat", {A(END)}},
     [RP_REPLY_FATAL] = {"fatal", {NUMBER(code), A(PAYLOAD)}},
@@ -112,6 +127,8 @@ static const layout layouts[] = {
     [RP_REPLY_RECEIPT] = {"receipt", {NUMBER(received)}},
     [RP_REPLY_CAPABILITY] = {"capability", {A(PAYLOAD)}},
     [RP_REPLY_SLOTS] = {"slots", {A(PAYLOAD)}},
+    [RP_REPLY_INVITATION] = {"invitation", {NUMBER(transport), A(PAYLOAD)}},
+    [RP_REPLY_SEAT] = {"seat", {SEAT}},
 };
 /* clang-format on */
 
@@ -425,6 +442,16 @@ rp_status rp_message_array(const rp_message *message, rp_array *out_array) {
                        message->payload.size);
     }
     *out_array = array;
+    return RP_OK;
+}
+
+rp_status rp_message_invitation(const rp_message *message, rp_invitation *out_invitation) {
+    if (message->payload.size != sizeof out_invitation->bytes) {
+        return rp_fail(RP_PROTOCOL_ERROR, "an invitation has %zu bytes, not %zu",
+                       sizeof out_invitation->bytes, message->payload.size);
+    }
+    out_invitation->transport = message->transport;
+    memcpy(out_invitation->bytes, message->payload.data, sizeof out_invitation->bytes);
     return RP_OK;
 }
 

@@ -65,6 +65,14 @@ typedef enum rp_message_type {
     RP_REQUEST_REDEEM = 0x26, /* in place of hello */
     RP_REQUEST_CAN_TAKE = 0x27,
     RP_REQUEST_DESCRIBE_SLOTS = 0x28,
+    RP_REQUEST_INVITE = 0x29,
+    RP_REQUEST_JOIN = 0x2a,
+    RP_REQUEST_SPLIT = 0x2b,
+    RP_REQUEST_LEAVE = 0x2c,
+    RP_REQUEST_START_EXCHANGE = 0x2d,
+    RP_REQUEST_POLL_EXCHANGE = 0x2e,
+    RP_REQUEST_FINISH_EXCHANGE = 0x2f,
+    RP_REQUEST_CALL_RANK = 0x30,
 
     RP_REPLY_HEARTBEAT = 0x80, /* answers nothing */
     RP_REPLY_FATAL = 0x81,     /* ends the session */
@@ -81,6 +89,8 @@ typedef enum rp_message_type {
     RP_REPLY_RECEIPT = 0x8c, /* answers nothing */
     RP_REPLY_CAPABILITY = 0x8d,
     RP_REPLY_SLOTS = 0x8e,
+    RP_REPLY_INVITATION = 0x8f,
+    RP_REPLY_SEAT = 0x90,
 } rp_message_type;
 
 /* Any message. Each type uses the few members that the table in protocol.c lists for it. */
@@ -99,7 +109,7 @@ typedef struct rp_message {
     uint32_t silence_ms;
     rp_bytes peer; /* a URL */
 
-    uint64_t id; /* of a tensor, a replay, a weak reference or a profiling window */
+    uint64_t id; /* of whatever the message is about */
     uint64_t source;
     uint32_t dtype;
     rp_shape shape;
@@ -115,6 +125,14 @@ typedef struct rp_message {
     uint32_t donated_states;
     const rp_binding *bindings;
     size_t binding_count;
+
+    uint32_t transport;
+    uint64_t communicator;
+    rp_seat seat;
+    int32_t colour;
+    int32_t key;
+    rp_collective collective;
+    uint32_t fingerprint;
 
     rp_random_state random;
     uint32_t counter;
@@ -139,6 +157,10 @@ RP_MUST_USE rp_status rp_message_decode(rp_bytes bytes, rp_writer *lists, rp_mes
 /* The array of an upload or an array reply. Fails unless the payload has exactly its size. The
  * elements stay where they are, and may be unaligned. */
 RP_MUST_USE rp_status rp_message_array(const rp_message *message, rp_array *out_array);
+
+/* That of a join or an invitation reply. */
+RP_MUST_USE rp_status rp_message_invitation(const rp_message *message,
+                                            rp_invitation *out_invitation);
 
 /* Whether `beginning` is that of a large upload or array reply, of that type, with more to come. */
 bool rp_message_measure_large(rp_bytes beginning, rp_message_type type, size_t *out_head_size,

@@ -4,50 +4,11 @@
 
 #include "engine/region.h"
 #include "engine/timings.h"
-#include "server/channel.h"
+#include "server/ranks.h"
+#include "server/remote_requests.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct remote_client {
-    rp_client client;
-    rp_channel *channel;
-} remote_client;
-
-static rp_channel *channel_of(rp_client *client) {
-    return ((remote_client *)client)->channel;
-}
-
-static rp_status hold_request(rp_client *client, rp_message request) {
-    RP_REQUIRE(client);
-    return rp_channel_hold(channel_of(client), &request);
-}
-
-static rp_status send_request(rp_client *client, rp_message request) {
-    RP_REQUIRE(client);
-    return rp_channel_send(channel_of(client), &request);
-}
-
-static rp_status ask(rp_client *client, rp_message query, rp_message_type expected,
-                     rp_reply *out_reply) {
-    return rp_channel_ask(client ? channel_of(client) : NULL, &query, expected, out_reply);
-}
-
-static rp_status ask_number(rp_client *client, rp_message query, uint64_t *out_number) {
-    rp_reply reply;
-    RP_TRY(ask(client, query, RP_REPLY_COUNTER, &reply));
-    *out_number = reply.message.value;
-    rp_reply_release(&reply);
-    return RP_OK;
-}
-
-static rp_status ask_whether(rp_client *client, rp_message query, bool *out_answer) {
-    RP_REQUIRE(out_answer);
-    uint64_t number = 0;
-    RP_TRY(ask_number(client, query, &number));
-    *out_answer = number != 0;
-    return RP_OK;
-}
 
 static rp_bytes bytes_of_graph(const rp_graph *graph) {
     rp_bytes bytes = {0};
@@ -149,29 +110,11 @@ static rp_status remote_flush(rp_client *client) {
 }
 
 static rp_status remote_sync(rp_client *client) {
-    rp_reply reply;
-    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_SYNC}, RP_REPLY_DONE, &reply));
-    rp_reply_release(&reply);
-    return RP_OK;
-}
-
-/* The elements move to the start of the reply's buffer, which becomes the array's own. */
-static rp_status take_array(rp_reply *reply, rp_array *out_array) {
-    RP_TRY(rp_message_array(&reply->message, out_array));
-    if (out_array->data != reply->bytes.data) {
-        out_array->data = memmove(reply->bytes.data, out_array->data, reply->message.payload.size);
-    }
-    reply->bytes = (rp_writer){0};
-    return RP_OK;
+    return ask_done(client, (rp_message){.type = RP_REQUEST_SYNC});
 }
 
 static rp_status remote_read(rp_client *client, rp_tensor_id id, rp_array *out_array) {
-    RP_REQUIRE(out_array);
-    rp_reply reply;
-    RP_TRY(ask(client, (rp_message){.type = RP_REQUEST_READ, .id = id}, RP_REPLY_ARRAY, &reply));
-    rp_status status = take_array(&reply, out_array);
-    rp_reply_release(&reply);
-    return status ? rp_channel_break(channel_of(client), status) : RP_OK;
+    return ask_array(client, (rp_message){.type = RP_REQUEST_READ, .id = id}, out_array);
 }
 
 static rp_status take_graph(const rp_reply *reply, rp_graph_id id, rp_graph **out_graph) {
@@ -478,6 +421,14 @@ static const rp_client_api remote_api = {
     .profile_start = remote_profile_start,
     .profile_end = remote_profile_end,
     .profile_abandon = remote_profile_abandon,
+    .invite = rp_remote_invite,
+    .join = rp_remote_join,
+    .split = rp_remote_split,
+    .leave = rp_remote_leave,
+    .start_exchange = rp_remote_start_exchange,
+    .poll_exchange = rp_remote_poll_exchange,
+    .finish_exchange = rp_remote_finish_exchange,
+    .call_rank = rp_remote_call_rank,
 };
 
 rp_status rp_remote_connect(const char *url, const rp_device_options *options,
@@ -529,10 +480,6 @@ static rp_address_text name_peer(rp_client *from, rp_client *to) {
     const rp_address *source = rp_channel_address(channel_of(from));
     return rp_addresses_match(source, rp_channel_address(channel_of(to))) ? (rp_address_text){""}
                                                                           : rp_url_format(source);
-}
-
-static rp_bytes bytes_of_text(const char *text) {
-    return (rp_bytes){(const uint8_t *)text, strlen(text)};
 }
 
 rp_status rp_remote_can_transfer(rp_client *from, rp_client *to, bool *out_can) {

@@ -14,6 +14,10 @@ set(test_environment REPRISE_CACHE=off UBSAN_OPTIONS=halt_on_error=1:abort_on_er
     TSAN_OPTIONS=halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/model/tsan.supp
     ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1:intercept_tls_get_addr=0)
 
+# Open MPI's ranks stay on this machine, may outnumber its cores, and may be root's.
+list(APPEND test_environment OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
+     OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+
 # One program for each folder of tests. Its suites all have one timeout, or Criterion leaks.
 foreach(folder base graph cache compiler engine server capture bundle tools)
   file(GLOB test_sources CONFIGURE_DEPENDS ${folder}/*.c)
@@ -28,10 +32,17 @@ foreach(folder base graph cache compiler engine server capture bundle tools)
 endforeach()
 
 add_dependencies(test-tools programs)
+find_program(MPIRUN mpirun)
+if(MPI_FOUND AND MPIRUN)
+  target_compile_definitions(test-tools PRIVATE RP_TEST_MPIRUN="${MPIRUN}")
+else()
+  message(STATUS "No MPI, or no mpirun: ranks are not tested under it")
+endif()
 
 add_subdirectory(bundle/aarch64)
 add_subdirectory(fuzz)
 add_subdirectory(libfuzzer)
+add_subdirectory(ranks)
 if(with_cuda)
   add_subdirectory(cuda)
 endif()

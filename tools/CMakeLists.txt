@@ -30,6 +30,12 @@ file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
 add_executable(reprise-bench ${bench_sources} examples/gpt/model.c)
 target_link_libraries(reprise-bench PRIVATE tools_common)
 
+if(MPI_FOUND)
+  add_executable(reprise-bench-ranks bench/ranks/main.c bench/workloads.c examples/gpt/model.c)
+  target_link_libraries(reprise-bench-ranks PRIVATE tools_common PkgConfig::MPI)
+  add_dependencies(reprise-bench reprise-bench-ranks)
+endif()
+
 # Everything but the tests: these programs, and the modules that the library loads.
 add_custom_target(programs)
 add_dependencies(programs reprise-cli train-fashion train-gpt loader-plugin reprise-bench

@@ -8,6 +8,11 @@
 
 bool rp_cpu_call(const rp_instance *instance, const rp_run *run, const rp_call_step *call) {
     const rp_frame *frame = &instance->frame;
+    if (call->kind != RP_CALL_CUSTOM) {
+        bool is_good = rp_frame_exchange(frame, run, call);
+        *frame->addresses[call->failed] = (char)!is_good;
+        return is_good;
+    }
     const rp_node *node = rp_ir_node(frame->ir, call->source);
     rp_array *arrays = rp_frame_operands(frame, run, call);
     for (uint32_t i = rp_node_input_count(node); i < node->operand_count; i++) {

@@ -127,7 +127,7 @@ static bool run_call(const runner *r, uint32_t number) {
     return succeeded;
 }
 
-/* Returns whether no custom op failed. */
+/* Returns whether no call failed. */
 static bool run_up_to_commit(runner *r) {
     bool succeeded = true;
     uint32_t done = 0;
@@ -180,7 +180,7 @@ static rp_status commit(runner *r) {
     if (!r->deadline || !rp_frame_commits_state(frame)) {
         return finish(r);
     }
-    if (r->instance->cycles_after_commit > cycles_allowed(r->deadline) / 8) {
+    if (!r->run->joint && r->instance->cycles_after_commit > cycles_allowed(r->deadline) / 8) {
         return rp_frame_finish_or_undo(frame, rp_host_medium(), finish, r);
     }
     rp_deadline until_abandoned = {.end_ns = INT64_MAX, .abandoned = r->deadline->abandoned};
@@ -193,7 +193,7 @@ static rp_status commit(runner *r) {
 static rp_status run_bound(runner *r) {
     bool called = run_up_to_commit(r);
     RP_TRY(r->stopped ? rp_deadline_check(r->deadline) : RP_OK);
-    return (checks_hold(r) && called) || rp_run_commits_anyway(r->run)
+    return rp_run_commits(r->run, !checks_hold(r) || !called)
                ? commit(r)
                : rp_frame_finish_on_copies(&r->instance->frame, rp_host_medium(), finish_elsewhere,
                                            r);
@@ -209,8 +209,10 @@ rp_status rp_cpu_run(rp_instance *instance, const rp_run *run) {
     if (run->deadline && (instance->cycles > RP_SLICE_CYCLES || r.plan->calls.count > 0)) {
         r.deadline = run->deadline;
     }
-    /* Nothing can stop a task that has started. */
-    if (r.deadline && instance->longest_task_cycles > cycles_allowed(r.deadline)) {
+    /* Nothing can stop a task that has started, or a commit that the ranks have agreed on. */
+    double allowed = r.deadline ? cycles_allowed(r.deadline) : 0;
+    if (r.deadline && (instance->longest_task_cycles > allowed ||
+                       (run->joint && instance->cycles_after_commit > allowed))) {
         return rp_deadline_error(r.deadline);
     }
     if (run->timing) {

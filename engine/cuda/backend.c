@@ -1,4 +1,5 @@
 /* Opening and closing a CUDA device. */
+#include "engine/collective/fabric.h"
 #include "engine/cuda/instance.h"
 
 #include "engine/threads.h"
@@ -52,6 +53,9 @@ static const rp_backend_api api = {
     .run = rp_cuda_run,
     .is_done = rp_ticket_is_done,
     .redeem = rp_ticket_redeem,
+#ifdef RP_NCCL_LIBRARIES
+    .nccl = &rp_nccl_fabric,
+#endif
     .dtype_support = dtype_support,
 };
 

@@ -64,6 +64,13 @@ rp_status rp_cuda_call(const rp_cuda_instance *instance, const rp_run *run,
     const rp_cuda *cuda = instance->program->cuda;
     const rp_node *node = rp_ir_node(frame->ir, call->source);
     rp_medium *medium = cuda->base.medium;
+    if (call->kind != RP_CALL_CUSTOM) {
+        uint8_t failed = !rp_frame_exchange(frame, run, call);
+        *any_failed |= failed;
+        return call->kind == RP_CALL_WAIT
+                   ? medium->write(medium, frame->addresses[call->failed], &failed, 1)
+                   : RP_OK;
+    }
     caller c = {cuda, medium, node, rp_frame_operands(frame, run, call), rp_node_input_count(node),
                 RP_OK};
     /* Asking means waiting for the device, so that is done only where the answer can be yes. */

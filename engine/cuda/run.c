@@ -1,8 +1,8 @@
 /* One replay: write the block, and launch one graph.
  *
  * That graph guards the state by itself, so the host need not know whether the checks held until
- * someone asks. Where it must know, or has a custom op to call, the plan is launched in parts
- * instead, and the host decides at the commit point as it does for a CPU. */
+ * someone asks. Where it must know, or has a custom op or a collective to call, the plan is
+ * launched in parts instead, and the host decides at the commit point as it does for a CPU. */
 #include "engine/cuda/instance.h"
 
 #include "base/clock.h"
@@ -163,14 +163,14 @@ static rp_status run_in_parts(runner *r) {
     }
     RP_TRY(launch(r, rp_range_before_call(r->plan, r->plan->calls.count)));
     RP_TRY(r->ticket ? await_verdict(r) : RP_OK);
-    return !r->faulted || rp_run_commits_anyway(r->run)
+    return rp_run_commits(r->run, r->faulted)
                ? commit(r)
                : rp_frame_finish_on_copies(&r->instance->frame, r->medium, commit_elsewhere, r);
 }
 
 /* If the guard held the state back, an output that is read from there would be wrong. */
 static bool needs_the_host(const runner *r) {
-    return r->plan->calls.count > 0 ||
+    return r->plan->calls.count > 0 || r->run->joint ||
            (r->ticket && (!r->run->out_ticket || r->plan->outputs_read_state));
 }
 

@@ -1,5 +1,7 @@
 /* The reference device: evaluates a graph's nodes in order, each into memory of its own. Nothing
  * that the caller can see is written before the last node has succeeded. */
+#include "base/forever.h"
+#include "engine/collective/joint_run.h"
 #include "engine/custom.h"
 #include "engine/fault.h"
 #include "engine/quota.h"
@@ -106,6 +108,31 @@ static rp_status evaluate(const rp_ir *ir, const rp_run *run, rp_value value, kn
     return rp_reference_evaluate(ir, run, value, operands, &values[value].outcome);
 }
 
+/* Each is a bucket of its own, and is over before the next starts. */
+static rp_status exchange(const rp_ir *ir, const rp_run *run, rp_value value, known *values) {
+    const rp_node *node = rp_ir_node(ir, value);
+    known *own = &values[value];
+    rp_array *result = own->outcome.results;
+    RP_TRY(rp_array_create(node->type.dtype, rp_sizes_shape(run->sizes, &node->type), result));
+    const rp_array *given = result_of(ir, values, node->operands[0], 0);
+    /* MPI may go on using the buffers of a collective that has failed. */
+    rp_array copy;
+    RP_TRY(rp_array_create(given->dtype, given->shape, &copy));
+    memcpy(copy.data, given->data, rp_array_bytes(given));
+    const char spoiled = (char)own->spoiled;
+    rp_joint_run_start(run->joint, 0, run->sizes,
+                       (rp_joint_step){value, 0, copy.data, rp_array_bytes(&copy), result->data,
+                                       rp_array_bytes(result), &spoiled});
+    own->spoiled |= !rp_joint_run_wait(run->joint, 0);
+    if (rp_joint_run_lends_buffers(run->joint)) {
+        rp_keep_forever(copy.data);
+        rp_keep_forever(result->data);
+        return rp_array_create(result->dtype, result->shape, result);
+    }
+    rp_array_release(&copy);
+    return RP_OK;
+}
+
 /* A result of an impossible size is for the evaluation to report. */
 static uint64_t measure_results(const rp_ir *ir, const rp_sizes *sizes, const rp_node *node) {
     uint64_t total = 0;
@@ -134,7 +161,10 @@ static rp_status step(const rp_program *program, const rp_run *run, rp_value val
         own->spoiled |= values[node->operands[i]].spoiled;
     }
     rp_status status = admit(ir, run, node, memory, own);
-    status = status ? status : (node->op == RP_OP_CUSTOM ? call : evaluate)(ir, run, value, values);
+    status = status                         ? status
+             : node->op == RP_OP_COLLECTIVE ? exchange(ir, run, value, values)
+             : node->op == RP_OP_CUSTOM     ? call(ir, run, value, values)
+                                            : evaluate(ir, run, value, values);
     if (status) {
         return rp_status_prefix(status, "%s", rp_node_phrase(ir, value).text);
     }
@@ -171,7 +201,7 @@ static void commit(const rp_ir *ir, const rp_run *run, known *values) {
         rp_value output = ir->slots[RP_SLOT_OUTPUT].items[i].value;
         copy_out(run->outputs[i], result_of(ir, values, output, 0));
     }
-    bool updating = !faulted || rp_run_commits_anyway(run);
+    bool updating = rp_run_commits(run, faulted);
     for (uint32_t i = 0; i < ir->slots[RP_SLOT_STATE].count && updating; i++) {
         rp_value update = ir->slots[RP_SLOT_STATE].items[i].update;
         if (update != RP_NONE) {

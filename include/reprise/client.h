@@ -12,11 +12,14 @@
 #ifndef REPRISE_CLIENT_H
 #define REPRISE_CLIENT_H
 
+#include "reprise/ranks.h"
 #include "reprise/timings.h"
 
-typedef uint64_t rp_tensor_id; /* never 0 */
-typedef uint64_t rp_replay_id; /* never 0 */
-typedef uint64_t rp_weak_id;   /* never 0 */
+typedef uint64_t rp_tensor_id;       /* never 0 */
+typedef uint64_t rp_replay_id;       /* never 0 */
+typedef uint64_t rp_weak_id;         /* never 0 */
+typedef uint64_t rp_communicator_id; /* never 0 */
+typedef uint64_t rp_exchange_id;     /* never 0 */
 
 typedef struct rp_region_axis {
     uint64_t count;
@@ -54,7 +57,8 @@ typedef enum rp_dtype_support {
 } rp_dtype_support;
 
 /* Fills one slot. `value` is a tensor id for an input, state or output; the element's bytes,
- * zero-extended, for a scalar; and a two's complement integer for a dim or a range's start. */
+ * zero-extended, for a scalar; a two's complement integer for a dim or a range's start; and the id
+ * of a communicator. */
 typedef struct rp_binding {
     rp_slot_kind kind;
     uint32_t index;
@@ -79,6 +83,18 @@ typedef struct rp_execution {
      * an operand. They fare as outputs do, and do not count as state above. */
     uint32_t donated_states;
 } rp_execution;
+
+/* One rank's part in a direct collective. What it neither gives nor gets is ignored. */
+typedef struct rp_exchange_request {
+    rp_exchange_id id;
+    rp_communicator_id communicator;
+    rp_collective collective;
+    rp_dtype dtype;
+    rp_tensor_id sent; /* its bytes are the elements, and must not be written until the finish */
+    uint64_t received_count;
+    uint32_t fingerprint; /* of whatever else the ranks must agree on */
+    const char *refusal;  /* if set, the exchange fails with this text, on every rank */
+} rp_exchange_request;
 
 /* Every run that starts advances the counter by its graph's number of draws. */
 typedef struct rp_random_state {
@@ -198,6 +214,26 @@ typedef struct rp_client_api {
     /* A query. The caller frees `out_timings` with rp_free. */
     rp_status (*profile_end)(rp_client *client, rp_window_id window, rp_timings **out_timings);
     rp_status (*profile_abandon)(rp_client *client, rp_window_id window);
+
+    /* Ranks (docs/distributed.md). All are queries, but for leave and start_exchange. */
+    /* Settles RP_TRANSPORT_ANY. */
+    rp_status (*invite)(rp_client *client, rp_rank_transport transport,
+                        rp_invitation *out_invitation);
+    /* Does not wait for the other ranks; the first exchange does. */
+    rp_status (*join)(rp_client *client, rp_communicator_id id, const rp_invitation *invitation,
+                      rp_seat seat);
+    /* With RP_NO_COLOUR, `id` stays free and the seat is all zero. */
+    rp_status (*split)(rp_client *client, rp_communicator_id id, rp_communicator_id parent,
+                       int colour, int key, rp_seat *out_seat);
+    rp_status (*leave)(rp_client *client, rp_communicator_id id);
+    /* Every exchange that starts must be finished, which waits for it. `result`, unless it is 0,
+     * then becomes a vector of what this rank gets. */
+    rp_status (*start_exchange)(rp_client *client, const rp_exchange_request *request);
+    rp_status (*poll_exchange)(rp_client *client, rp_exchange_id id, bool *out_done);
+    rp_status (*finish_exchange)(rp_client *client, rp_exchange_id id, rp_tensor_id result);
+    /* The caller releases `out_reply`. */
+    rp_status (*call_rank)(rp_client *client, rp_communicator_id id, int peer, uint32_t number,
+                           const void *data, size_t size, rp_array *out_reply);
 } rp_client_api;
 
 #endif

@@ -38,8 +38,9 @@ typedef enum rp_slot_kind {
     RP_SLOT_SCALAR = 3,
     RP_SLOT_DIM = 4,
     RP_SLOT_RANGE = 5, /* the start of a range; its length is a dim or a number */
+    RP_SLOT_COMMUNICATOR = 6,
 } rp_slot_kind;
-#define RP_SLOT_KINDS 6
+#define RP_SLOT_KINDS 7
 
 /* In the shape of a slot: an extent that depends on dims. */
 #define RP_VARIES ((rp_dim)-1)

@@ -5,6 +5,7 @@
 
 #include "reprise/backward.h"
 #include "reprise/capture.h"
+#include "reprise/collective.h"
 #include "reprise/custom.h"
 #include "reprise/nn.h"
 #include "reprise/ops.h"
@@ -35,6 +36,25 @@
 
 /* custom.h */
 #define rp_custom(...) RP_LOCATED(custom, __VA_ARGS__)
+
+/* collective.h */
+#define rp_capture_communicator(...) RP_LOCATED(capture_communicator, __VA_ARGS__)
+#define rp_all_reduce(...) RP_LOCATED(all_reduce, __VA_ARGS__)
+#define rp_all_reduce_in_parts(...) RP_LOCATED(all_reduce_in_parts, __VA_ARGS__)
+#define rp_all_reduce_many(...) RP_LOCATED(all_reduce_many, __VA_ARGS__)
+#define rp_reduce_to(...) RP_LOCATED(reduce_to, __VA_ARGS__)
+#define rp_gather_to(...) RP_LOCATED(gather_to, __VA_ARGS__)
+#define rp_broadcast_from(...) RP_LOCATED(broadcast_from, __VA_ARGS__)
+#define rp_scatter_from(...) RP_LOCATED(scatter_from, __VA_ARGS__)
+#define rp_all_gather(...) RP_LOCATED(all_gather, __VA_ARGS__)
+#define rp_reduce_scatter(...) RP_LOCATED(reduce_scatter, __VA_ARGS__)
+#define rp_all_to_all(...) RP_LOCATED(all_to_all, __VA_ARGS__)
+#define rp_scan_ranks(...) RP_LOCATED(scan_ranks, __VA_ARGS__)
+#define rp_exclusive_scan_ranks(...) RP_LOCATED(exclusive_scan_ranks, __VA_ARGS__)
+#define rp_send(...) RP_LOCATED(send, __VA_ARGS__)
+#define rp_receive(...) RP_LOCATED(receive, __VA_ARGS__)
+#define rp_barrier(...) RP_LOCATED(barrier, __VA_ARGS__)
+#define rp_all_reduce_compressed(...) RP_LOCATED(all_reduce_compressed, __VA_ARGS__)
 
 /* ops/create.h */
 #define rp_constant(...) RP_LOCATED(constant, __VA_ARGS__)

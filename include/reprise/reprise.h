@@ -10,6 +10,8 @@
 #include "reprise/cache.h"
 #include "reprise/capture.h"
 #include "reprise/client.h"
+#include "reprise/collective.h"
+#include "reprise/communicator.h"
 #include "reprise/custom.h"
 #include "reprise/device.h"
 #include "reprise/dlpack.h"

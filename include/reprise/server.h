@@ -129,6 +129,9 @@ typedef struct rp_server_options {
     size_t op_count;
 
     bool embedded; /* listen nowhere; see rp_server_protocol */
+    /* Let clients make NCCL communicators. NCCL has no authentication, listens on ports of its
+     * own, and connects to the address in a client's invitation. */
+    bool allow_nccl;
 } rp_server_options;
 
 /* Opens the devices and listens. `options` may be NULL. */

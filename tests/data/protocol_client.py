@@ -101,7 +101,7 @@ class Session:
         await self.send(DESCRIBE_SLOTS, graph)
         fields = await self.reply()
         found = {}
-        for kind in range(6):
+        for kind in range(7):
             for index in range(fields.number()):
                 name, type_text, _ = fields.sized(), fields.sized(), fields.number()
                 found[name.decode()] = (kind, index, type_text.decode())

@@ -133,7 +133,7 @@ DEVICE_TEST(client, an_unbound_slot_of_any_kind_is_named) {
                                  "scalar \"s\"", "dim \"n\"",   "range \"r\""};
     const uint64_t values[] = {X, W, Y, 300, 4000, 50000};
     EXECUTE(client, REPLAY, graph, 1);
-    for (rp_slot_kind kind = 0; kind < RP_SLOT_KINDS; kind++) {
+    for (rp_slot_kind kind = 0; kind <= RP_SLOT_RANGE; kind++) {
         CHECK_FAILS(CALL0(client, sync), RP_NOT_FOUND, names[kind], "not bound");
         EXECUTE(client, REPLAY, NULL, 1, {kind, 0, values[kind]});
     }

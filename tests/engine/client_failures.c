@@ -163,7 +163,7 @@ DEVICE_TEST(client_failures, a_bad_binding_claims_the_output_and_spares_the_stat
         rp_code code;
         const char *text;
     } cases[] = {
-        {{6, 0, 1}, RP_INVALID_ARGUMENT, "6 is not a kind of slot"},
+        {{RP_SLOT_KINDS, 0, 1}, RP_INVALID_ARGUMENT, "is not a kind of slot"},
         {{RP_SLOT_INPUT, 1, 1}, RP_NOT_FOUND, "no input number 1"},
         {{RP_SLOT_SCALAR, UINT32_MAX, 1}, RP_NOT_FOUND, "no scalar number 4294967295"},
         {{RP_SLOT_INPUT, 0, 0}, RP_NOT_FOUND, "input \"x\": this session has no tensor 0"},

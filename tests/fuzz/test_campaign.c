@@ -260,8 +260,9 @@ Test(fuzz_campaign, every_op_and_dtype_turns_up) {
     }
     /* Ops with effects have no meaning to predict; test_custom.c splices them into these graphs. */
     for (int op = 0; op < RP_OP_END; op++) {
-        cr_expect(ops[op] || !rp_op_describe(op) || rp_op_has_effects(op), "no graph has op %d",
-                  op);
+        cr_expect(ops[op] || !rp_op_describe(op) || rp_op_has_effects(op) ||
+                      op == RP_OP_COMMUNICATOR,
+                  "no graph has op %d", op);
     }
     for (rp_dtype dtype = RP_BOOL; dtype < RP_DTYPE_END; dtype++) {
         cr_expect(dtypes[dtype], "no graph has %s", rp_dtype_name(dtype));

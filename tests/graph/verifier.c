@@ -33,7 +33,7 @@ static void check_refuses(rp_op op, integer_list operands, integer_list attribut
 #define BOOL(...) input_of(RP_BOOL, RP_SHAPE(__VA_ARGS__))
 
 Test(verifier, a_node_has_the_form_that_its_row_states) {
-    const int64_t no_ops[] = {0, 9, RP_OP_END, -1};
+    const int64_t no_ops[] = {0, 15, RP_OP_END, -1};
     for (size_t i = 0; i < RP_COUNT_OF(no_ops); i++) {
         CHECK_FAILS(ir_try_op(ir, (rp_op)no_ops[i], LIST(), LIST(), &(rp_value){0}), RP_UNSUPPORTED,
                     "there is no op");

@@ -2,6 +2,7 @@
  * whatever it lets through, meant or not. */
 #include "tests/libfuzzer/graph_edits.h"
 
+#include "graph/collective.h"
 #include "graph/custom.h"
 #include "tests/fuzz/case.h"
 
@@ -120,8 +121,22 @@ static rp_value add(const editor *e, const draft *node) {
     return value;
 }
 
+static draft invent_collective(const editor *e) {
+    dice *d = e->dice;
+    rp_value x = pick_recent(d, e->to);
+    uint32_t count = e->to->slots[RP_SLOT_COMMUNICATOR].count;
+    rp_value ranks = count > 0 && chance(d, 90)
+                         ? e->to->slots[RP_SLOT_COMMUNICATOR].items[roll(d, 0, count - 1)].value
+                         : add(e, &(draft){RP_OP_COMMUNICATOR, 0, 2, {0}, {pick_extent(e, 0)}});
+    int64_t kind = chance(d, 50) ? RP_ALL_REDUCE : roll(d, RP_ALL_REDUCE, RP_BARRIER);
+    return (draft){RP_OP_COLLECTIVE, 2, 4, {x, ranks == RP_NONE ? x : ranks}, {kind}};
+}
+
 static draft invent(const editor *e, rp_op op) {
     dice *d = e->dice;
+    if (op == RP_OP_COLLECTIVE) {
+        return invent_collective(e);
+    }
     uint32_t arity = rp_op_describe(op)->arity;
     draft node = {op, arity == RP_ANY_ARITY ? (uint32_t)roll(d, 0, 3) : arity, 0, {0}, {0}};
     for (uint32_t i = 0; i < node.operand_count; i++) {
@@ -145,7 +160,8 @@ static draft invent(const editor *e, rp_op op) {
 }
 
 static rp_value add_invention(const editor *e) {
-    rp_op op = pick_op(e->dice);
+    bool has_ranks = e->to->slots[RP_SLOT_COMMUNICATOR].count > 0;
+    rp_op op = has_ranks && chance(e->dice, 40) ? RP_OP_COLLECTIVE : pick_op(e->dice);
     rp_value value = RP_NONE;
     for (int i = 0; i < TRIES && value == RP_NONE; i++) {
         draft node = invent(e, op);

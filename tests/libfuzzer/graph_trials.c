@@ -109,7 +109,7 @@ static void add_trial(dice *d, fuzz_case *c, bool extreme) {
 }
 
 fuzz_case *bind_case(dice *d, rp_graph *graph) {
-    if (!fits_a_trial(graph->ir)) {
+    if (!fits_a_trial(graph->ir) || graph->ir->slots[RP_SLOT_COMMUNICATOR].count > 0) {
         return NULL;
     }
     fuzz_case *c = allocate(1, sizeof *c);

@@ -99,6 +99,22 @@ static const struct fixture {
     {{RP_REPLY_RECEIPT, .received = 300}, TEXT("\x8c\xac\x02")},
     {{RP_REPLY_CAPABILITY, .payload = TEXT("xyz")}, TEXT("\x8dxyz")},
     {{RP_REPLY_SLOTS, .payload = TEXT("slots")}, TEXT("\x8eslots")},
+
+    {{RP_REQUEST_INVITE, .transport = RP_TRANSPORT_NCCL}, TEXT("\x29\x03")},
+    {{RP_REQUEST_JOIN, .id = 7, .seat = {1, 2, 300}, .transport = 2, .payload = TEXT("xyz")},
+     TEXT("\x2a\x07\x01\x02\xac\x02\x02xyz")},
+    {{RP_REQUEST_SPLIT, .id = 8, .source = 7, .colour = RP_NO_COLOUR, .key = 3},
+     TEXT("\x2b\x08\x07\xff\xff\xff\xff\x0f\x03")},
+    {{RP_REQUEST_LEAVE, .id = 7}, TEXT("\x2c\x07")},
+    {{RP_REQUEST_START_EXCHANGE, .id = 9, .communicator = 7, .collective = {RP_REDUCE, RP_MEAN, 1, 5},
+      .dtype = RP_F32, .source = 6, .value = 128, .fingerprint = 3, .payload = TEXT("no")},
+     TEXT("\x2d\x09\x07\x02\x04\x01\x05\x0c\x06\x80\x01\x03no")},
+    {{RP_REQUEST_POLL_EXCHANGE, .id = 9}, TEXT("\x2e\x09")},
+    {{RP_REQUEST_FINISH_EXCHANGE, .id = 9, .source = 4}, TEXT("\x2f\x09\x04")},
+    {{RP_REQUEST_CALL_RANK, .communicator = 7, .seat.rank = 1, .code = 2, .payload = TEXT("xyz")},
+     TEXT("\x30\x07\x01\x02xyz")},
+    {{RP_REPLY_INVITATION, .transport = 1, .payload = TEXT("xyz")}, TEXT("\x8f\x01xyz")},
+    {{RP_REPLY_SEAT, .seat = {1, 2, 3}}, TEXT("\x90\x01\x02\x03")},
 };
 /* clang-format on */
 
@@ -165,7 +181,8 @@ Test(protocol, a_message_that_is_cut_short_or_runs_on_is_refused) {
         const struct fixture *fixture = &fixtures[i];
         /* Between two options a message may end, so only the last one is cut. */
         size_t shortest = fixture->message.session.size ? fixture->bytes.size - 2 : 0;
-        for (size_t size = shortest; size < fixture->bytes.size - fixture->message.payload.size; size++) {
+        for (size_t size = shortest; size < fixture->bytes.size - fixture->message.payload.size;
+             size++) {
             CHECK_FAILS(decode((rp_bytes){fixture->bytes.data, size}), RP_PROTOCOL_ERROR,
                         size ? rp_message_name(fixture->message.type) : "empty");
         }

@@ -26,7 +26,7 @@ static int create_file(const char *name) {
 
 pid_t start_program(const char *const *words, int output, int errors) {
     char path[4096];
-    snprintf(path, sizeof path, RP_TEST_PROGRAMS "/%s", words[0]);
+    snprintf(path, sizeof path, *words[0] == '/' ? "%s" : RP_TEST_PROGRAMS "/%s", words[0]);
     int files[2] = {create_file("stdout"), create_file("stderr")};
     pid_t program = fork();
     if (program == 0) {

@@ -13,8 +13,8 @@
 /* For a suite's `.init`. */
 void enter_scratch_folder(void);
 
-/* The first word names a program of the build. Descriptors of -1 stand for files that
- * finish_program reads. The program dies with the test. */
+/* The first word names a program of the build, or is a path from the root. Descriptors of -1 stand
+ * for files that finish_program reads. The program dies with the test. */
 pid_t start_program(const char *const *words, int output, int errors);
 /* Waits, and gives the exit code. */
 int finish_program(pid_t program);

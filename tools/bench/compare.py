@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import statistics
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -31,6 +32,7 @@ START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
 BUNDLE_STARTS = 15
 PARTS = ["steps", "start-up", "lengths", "growth", "recording", "profiling", "server", "python"]
+PARTS += ["ranks"]
 CAPTURED = ["tiny", "mlp", "cnn", "gpt"]
 STREAMED = ["mlp", "gpt"]
 
@@ -230,6 +232,28 @@ def describe_server(found: Results) -> list[str]:
     ]
 
 
+def measure_ranks(program: str) -> Results:
+    settings = ["--allow-run-as-root", "--mca", "btl", "self,vader"]
+    settings += ["--mca", "oob_tcp_if_include", "lo"]
+    command = ["mpirun", *settings, "-n", "2", f"{program}-ranks", "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if done.returncode != 0:
+        raise ProcessError(f"mpirun gave {done.returncode}")
+    found: Results = json.loads(done.stdout)
+    return found
+
+
+def describe_ranks(found: Results) -> list[str]:
+    large, bare = found["graph_16mib_ms"], found["bare_16mib_ms"]
+    alone, apart, joint = (found[f"gpt_{key}_ms"] for key in ("alone", "apart", "joint"))
+    return [
+        f"16 MiB all-reduce: {large:.2f} ms, {large / bare:.2f}x a bare polled MPI_Iallreduce",
+        f"4 bytes: {1000 * found['graph_4b_ms']:.1f} us, bare {1000 * found['bare_4b_ms']:.1f} us",
+        f"gpt: {alone:.1f} ms alone, {apart:.1f} ms side by side, {joint:.1f} ms data-parallel",
+        f"{2 * alone / joint:.2f}x the samples a second of one rank",
+    ]
+
+
 def cpu_name() -> str:
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):
@@ -296,6 +320,10 @@ def run(options: argparse.Namespace, folder: Path) -> None:
             lines = [describe_step(*item) for item in found.items()]
             lines.append(f"a call takes {1000 * (call - replay):.1f} us more than its replay in C")
             show(f"{workload}, captured from PyTorch", lines)
+    if "ranks" in options.parts and options.device == "cpu" and options.threads > 1:
+        note("ranks")
+        found = results["ranks"] = measure_ranks(options.program)
+        show("two single-threaded ranks under mpirun", describe_ranks(found))
     if options.json:
         print(json.dumps(results))
 

@@ -45,7 +45,8 @@ static _Noreturn void become_server(const char *program, const char *device, int
 static rp_status start_server(rig *r, const study_setup *setup) {
     char own[PATH_MAX] = "";
     char program[PATH_MAX + sizeof "/reprise"];
-    const char *slash = readlink("/proc/self/exe", own, sizeof own - 1) > 0 ? strrchr(own, '/') : own;
+    const char *slash =
+        readlink("/proc/self/exe", own, sizeof own - 1) > 0 ? strrchr(own, '/') : own;
     snprintf(program, sizeof program, "%.*s/reprise", (int)(slash - own), own);
     char text[96];
     if (setup->options->threads) {
@@ -64,7 +65,8 @@ static rp_status start_server(rig *r, const study_setup *setup) {
     close(ends[1]);
     memset(text, 0, sizeof text);
     char url[64];
-    bool started = read(ends[0], text, sizeof text - 1) > 0 && sscanf(text, "listening on %63s", url) == 1;
+    bool started =
+        read(ends[0], text, sizeof text - 1) > 0 && sscanf(text, "listening on %63s", url) == 1;
     close(ends[0]);
     const rp_device_options unpinned = {.size = sizeof unpinned, .server_fingerprint = ""};
     return started ? rp_device_open(url, &unpinned, &r->remote)

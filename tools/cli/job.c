@@ -3,7 +3,10 @@
 #include "common/heap.h"
 #include "common/report.h"
 
+#include <reprise/communicator.h>
+
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,8 +33,21 @@ void binding_options_release(binding_options *options) {
     code_options_release(&options->code);
 }
 
+rp_status job_own_path(const job *work, const char *path, char **out_path) {
+    static const char mark[] = "{rank}";
+    const char *at = strstr(path, mark);
+    int length =
+        at ? asprintf(out_path, "%.*s%d%s", (int)(at - path), path, work->rank, at + strlen(mark))
+           : asprintf(out_path, "%s", path);
+    return length < 0 ? out_of_memory() : RP_OK;
+}
+
 static rp_status load_state(job *work, const char *path) {
-    return rp_replay_load_state(work->replay, path);
+    char *own = NULL;
+    RP_TRY(job_own_path(work, path, &own));
+    rp_status status = rp_replay_load_state(work->replay, own);
+    free(own);
+    return status;
 }
 
 static rp_status load_example(job *work, const char *path) {
@@ -130,6 +146,22 @@ static rp_status bind_all(const binding_options *options, const char *graph_path
     return options->seed >= 0 ? rp_device_seed(work->device, (uint64_t)options->seed) : RP_OK;
 }
 
+/* The graph's first communicator becomes that of all the processes of mpirun, or of this one. */
+static rp_status join_world(job *work) {
+    work->ranks = 1;
+    if (rp_graph_slot_count(work->graph, RP_SLOT_COMMUNICATOR) == 0) {
+        return RP_OK;
+    }
+    rp_communicator *world = NULL;
+    RP_TRY(rp_communicator_join_world(work->device, NULL, &world));
+    work->rank = rp_communicator_rank(world);
+    work->ranks = rp_communicator_size(world);
+    rp_status status = rp_replay_bind_communicator(
+        work->replay, rp_graph_slot(work->graph, RP_SLOT_COMMUNICATOR, 0).name, world);
+    rp_communicator_release(world);
+    return status;
+}
+
 rp_status job_open(const binding_options *options, job *work) {
     use_huge_pages_for_heap();
     rp_graph_id id;
@@ -144,6 +176,7 @@ rp_status job_open(const binding_options *options, job *work) {
         RP_TRY(client->api->describe_graph(client, id, &work->graph));
     }
     RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
+    RP_TRY(join_world(work));
     return bind_all(options, is_id ? NULL : options->graph, work);
 }
 
@@ -159,12 +192,13 @@ void job_close(job *work) {
 }
 
 int64_t job_steps_in_pass(const job *work) {
-    return work->feed_count ? work->feeds[0].batch_count : 1;
+    return work->feed_count ? (work->feeds[0].batch_count - 1) / work->ranks + 1 : 1;
 }
 
 rp_status job_feed(job *work, int64_t step) {
     for (size_t i = 0; i < work->feed_count; i++) {
-        RP_TRY(feed_bind(&work->feeds[i], step, work->replay));
+        int64_t batch = step % work->feeds[i].batch_count * work->ranks + work->rank;
+        RP_TRY(feed_bind(&work->feeds[i], batch, work->replay));
     }
     return RP_OK;
 }

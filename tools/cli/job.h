@@ -43,11 +43,16 @@ typedef struct job {
     rp_archive *example; /* NULL if there is no file of inputs */
     feed *feeds;
     size_t feed_count;
+    int rank; /* ranks take the batches of a feed in turn */
+    int ranks;
 } job;
 
 /* `work` is all zero. The caller closes it, whatever the outcome. */
 RP_MUST_USE rp_status job_open(const binding_options *options, job *work);
 void job_close(job *work);
+
+/* The path with its number in place of "{rank}". The caller frees it. */
+RP_MUST_USE rp_status job_own_path(const job *work, const char *path, char **out_path);
 
 /* The steps in one pass over the feeds; 1 without any. */
 int64_t job_steps_in_pass(const job *work);

@@ -49,7 +49,7 @@ static rp_status profile_job(const profile_options *options, job *work) {
                                     .skip_roofline = options->no_roofline};
     rp_profile *profile = NULL;
     RP_TRY(rp_replay_profile(work->replay, &how, &profile));
-    rp_status status = report(options, profile);
+    rp_status status = work->rank == 0 ? report(options, profile) : RP_OK;
     rp_profile_release(profile);
     return status;
 }

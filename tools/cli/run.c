@@ -117,7 +117,7 @@ static rp_status run_steps(job *work, const run_options *options, json_t *values
         double start = now_ms();
         RP_TRY(rp_status_prefix(job_step(work, step), "step %" PRId64, step + 1));
         samples_add(&times, now_ms() - start);
-        RP_TRY(show_step(work, options, step + 1, values));
+        RP_TRY(work->rank == 0 ? show_step(work, options, step + 1, values) : RP_OK);
     }
     *out_median_ms = samples_median(&times);
     return RP_OK;
@@ -140,11 +140,29 @@ static rp_status print_result(const job *work, const run_options *options, json_
     return RP_OK;
 }
 
+/* Only rank 0 writes to a path that is the same for all. */
+static rp_status save(const job *work, const char *path,
+                      rp_status (*write)(rp_replay *, const char *)) {
+    if (!path) {
+        return RP_OK;
+    }
+    char *own = NULL;
+    RP_TRY(job_own_path(work, path, &own));
+    rp_status status = work->rank == 0 || strcmp(own, path) != 0 ? write(work->replay, own) : RP_OK;
+    free(own);
+    return status;
+}
+
+static rp_status check_only(rp_replay *replay, const char *path) {
+    (void)replay;
+    return check_can_save(path);
+}
+
 static rp_status run(run_options *options, job *work, json_t *values) {
-    RP_TRY(check_can_save(options->save_state));
-    RP_TRY(check_can_save(options->outputs));
     RP_TRY(load_plugins(&options->plugins));
     RP_TRY(job_open(&options->bindings, work));
+    RP_TRY(save(work, options->save_state, check_only));
+    RP_TRY(save(work, options->outputs, check_only));
     if (options->steps == 0) {
         options->steps = job_steps_in_pass(work);
     }
@@ -152,13 +170,9 @@ static rp_status run(run_options *options, job *work, json_t *values) {
     rp_status status = run_steps(work, options, values, &median_ms);
     progress_clear();
     RP_TRY(status);
-    if (options->save_state) {
-        RP_TRY(rp_replay_save_state(work->replay, options->save_state));
-    }
-    if (options->outputs) {
-        RP_TRY(rp_replay_save_outputs(work->replay, options->outputs));
-    }
-    return print_result(work, options, values, median_ms);
+    RP_TRY(save(work, options->save_state, rp_replay_save_state));
+    RP_TRY(save(work, options->outputs, rp_replay_save_outputs));
+    return work->rank == 0 ? print_result(work, options, values, median_ms) : RP_OK;
 }
 
 int run_command(const char *command, int argc, char **argv) {

@@ -3,6 +3,7 @@
 #include "common/code_options.h"
 #include "common/report.h"
 
+#include <reprise/communicator.h>
 #include <reprise/server.h>
 
 #include <signal.h>
@@ -50,10 +51,28 @@ static void set_limit(const char *command, const char *text, rp_server_limits *l
     usage_error(command, "--limit %s is not NAME=N, with one of:" LIMITS(LIMIT_NAME), text);
 }
 
+static int world_rank, world_size;
+
+/* Under mpirun, each rank listens on the port after that of the rank before it. */
+static const char *listen_for_rank(const char *given, char *text, size_t capacity) {
+    const char *listen = given ? given : "127.0.0.1:7411";
+    const char *colon = strrchr(listen, ':');
+    int64_t port = 0;
+    if (world_rank == 0 || !colon || !parse_integer(colon + 1, &port) || port <= 0 ||
+        port > UINT16_MAX) {
+        return given;
+    }
+    snprintf(text, capacity, "%.*s:%d", (int)(colon - listen), listen, (int)port + world_rank);
+    return text;
+}
+
 static void announce(const rp_server *server) {
     printf("listening on %s\n", rp_server_url(server));
     if (*rp_server_fingerprint(server)) {
         printf("fingerprint %s\n", rp_server_fingerprint(server));
+    }
+    if (world_size > 1) {
+        printf("rank %d of %d is %s\n", world_rank, world_size, rp_server_url(server));
     }
     fflush(stdout);
 }
@@ -63,6 +82,9 @@ static rp_status serve(const serve_options *chosen, const rp_server_limits *limi
     rp_device_options device = device_options_of(&chosen->code);
     device.memory_limit = (uint64_t)chosen->memory_limit;
     rp_server_options options = chosen->server;
+    char listen[1024];
+    RP_TRY(rp_world_rank(&world_rank, &world_size));
+    options.listen = listen_for_rank(options.listen, listen, sizeof listen);
     options.device_options = &device;
     options.limits = limits;
     options.devices = chosen->devices.items;
@@ -99,6 +121,8 @@ static void parse(const char *command, int argc, char **argv, serve_options *cho
          .flag = &server->insecure},
         {"--origin", "URL", "a web page's origin that may connect", .list = &chosen->origins},
         {"--peer", "URL[#KEY]", "a server to pull tensors from", .list = &chosen->peers},
+        {"--nccl", NULL, "let clients join its CUDA devices to others with NCCL",
+         .flag = &server->allow_nccl},
         {"--limit", "NAME=N", "one of the limits above", .list = &chosen->limits},
         {"--memory-limit", "BYTES", "for each device (all its memory)",
          .number = &chosen->memory_limit, .least = 1},
@@ -109,7 +133,8 @@ static void parse(const char *command, int argc, char **argv, serve_options *cho
     const usage syntax = {
         .summary = "Hosts devices for remote clients, until SIGINT or SIGTERM. The first line of "
                    "output is\n\"listening on ws://HOST:PORT\". Clients reach the second device "
-                   "at ws://HOST:PORT/1.\n\nlimits:" LIMITS(LIMIT_NAME),
+                   "at ws://HOST:PORT/1.\nUnder mpirun, each rank adds its number to the "
+                   "port.\n\nlimits:" LIMITS(LIMIT_NAME),
         .example = "reprise serve --listen 0.0.0.0:7411 --key server.key --token-file tokens",
         .options = options,
     };

@@ -107,8 +107,13 @@ bool same_graph_id(rp_graph_id one, rp_graph_id other) {
 }
 
 static const char *const slot_keys[RP_SLOT_KINDS] = {
-    [RP_SLOT_INPUT] = "inputs",   [RP_SLOT_STATE] = "state", [RP_SLOT_OUTPUT] = "outputs",
-    [RP_SLOT_SCALAR] = "scalars", [RP_SLOT_DIM] = "dims",    [RP_SLOT_RANGE] = "ranges",
+    [RP_SLOT_INPUT] = "inputs",
+    [RP_SLOT_STATE] = "state",
+    [RP_SLOT_OUTPUT] = "outputs",
+    [RP_SLOT_SCALAR] = "scalars",
+    [RP_SLOT_DIM] = "dims",
+    [RP_SLOT_RANGE] = "ranges",
+    [RP_SLOT_COMMUNICATOR] = "communicators",
 };
 
 /* These three give NULL if any part of their result cannot be made. */
@@ -127,7 +132,7 @@ static json_t *describe_shape(const rp_shape *shape) {
 }
 
 static json_t *describe_slot(rp_slot_kind kind, const rp_slot_info *slot) {
-    if (kind == RP_SLOT_DIM || kind == RP_SLOT_RANGE) {
+    if (kind == RP_SLOT_DIM || kind == RP_SLOT_RANGE || kind == RP_SLOT_COMMUNICATOR) {
         return json_pack("{s:s}", "name", slot->name);
     }
     return json_pack("{s:s, s:s, s:s, s:o, s:o*}", "name", slot->name, "type", slot->type, "dtype",

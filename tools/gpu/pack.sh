@@ -10,9 +10,9 @@ if [[ -e $folder && ! -e $folder/bin/test-cuda && -n $(ls -A "$folder") ]]; then
     echo "$folder exists, and is no earlier pack" >&2
     exit 1
 fi
-rm -rf "$folder"/{bin,lib,bench}
+rm -rf "${folder:?}"/{bin,lib,bench}
 mkdir -p "$folder"/{bin,lib,bench}
-programs=("$build"/bin/{reprise,reprise-bench} "$build"/tests/{fuzz-graphs,gpu-probe,test-{capture,cuda,engine,model}})
+programs=("$build"/bin/{reprise,reprise-bench} "$build"/tests/{fuzz-graphs,gpu-probe,test-{capture,cuda,engine,model,ranks}})
 for program in "${programs[@]}"; do
     strip -o "$folder/bin/${program##*/}" "$program"
 done

@@ -13,10 +13,11 @@ usage: run [--rehearse] [PART...]
 
   suite    the tests of devices and ops, locally and through a server
   kernels  large kernels, failures, custom ops, and whole training steps against the reference
+  ranks    every collective on NCCL, with up to four of the GPUs
   fuzz     GRAPHS random graphs (300)
   bench    the workloads beside torch.compile(mode="reduce-overhead"); python3 must have PyTorch
 
-Without a part it does all four. --rehearse accepts the simulated GPU, and times nothing.
+Without a part it does all five. --rehearse accepts the simulated GPU, and times nothing.
 EOF
 }
 
@@ -32,6 +33,15 @@ part_kernels() {
     bin/test-cuda --filter 'gpu_*/*'
 }
 
+part_ranks() {
+    local size gpus
+    gpus=$(bin/reprise devices | grep -c '^cuda:') || return
+    for ((size = 1; size <= gpus && size <= 4; size++)); do
+        REPRISE_SIMULATOR_QUERY_RUNS=1 bin/test-ranks cuda $size || return
+    done
+    ((gpus > 1)) || echo "there is one GPU, so no data has passed between ranks" >&2
+}
+
 part_fuzz() {
     bin/fuzz-graphs --target cuda:0 --count "${GRAPHS:-300}" --keep-going --out failures
 }
@@ -45,10 +55,10 @@ part_bench() {
         --program "$PWD/bench/reprise-bench"
 }
 
-rehearsal=false parts=(suite kernels fuzz bench)
+rehearsal=false parts=(suite kernels ranks fuzz bench)
 case ${1:-} in
 -h | --help) usage && exit ;;
---rehearse) rehearsal=true parts=(suite kernels fuzz) && shift ;;
+--rehearse) rehearsal=true parts=(suite kernels ranks fuzz) && shift ;;
 esac
 (($# == 0)) || parts=("$@")
 for part in "${parts[@]}"; do

@@ -47,7 +47,6 @@ simulated_library(cublas ${major} cublas.c gemm.c)
 target_link_libraries(simulated_cublas PRIVATE simulated_cuda)
 target_link_options(simulated_cublas PRIVATE LINKER:-z,nodelete)
 
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_INCLUDE_DIR} ENV NCCL_HOME PATH_SUFFIXES include)
 if(NCCL_INCLUDE_DIR)
   simulated_library(nccl 2 nccl/calls.c nccl/communicator.c nccl/launch.c nccl/transfer.c)
   target_include_directories(simulated_nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})

@@ -5,12 +5,14 @@
 #include "examples/fashion/data.h"
 #include "examples/fashion/model.h"
 
-#include <reprise/replay.h>
+#include <reprise/communicator.h>
 
 typedef struct learner {
     const model *model;
     rp_device *device;
-    rp_graph *graph; /* of a training step, once there has been one */
+    rp_communicator *ranks; /* NULL if it learns alone */
+    double top_k;           /* the share of each gradient that travels; 0 for all */
+    rp_graph *graph;        /* of a training step, once there has been one */
 
     rp_replay *train; /* of the captured form */
     rp_replay *test;

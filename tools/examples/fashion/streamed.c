@@ -28,8 +28,50 @@ static rp_status start(learner *l, uint64_t *seed) {
     return rp_scope_end(scope);
 }
 
-static rp_status train_on(learner *l, rp_tensor *x, rp_tensor *y, double rate,
-                          rp_tensor **out_loss) {
+static rp_status average_over_ranks(learner *l, rp_tensor *const *gradients, size_t count) {
+    rp_payload payloads[2 * MOST_LAYERS] = {0};
+    rp_status status = RP_OK;
+    for (size_t i = 0; i < count && !status; i++) {
+        rp_buffer *buffer = NULL;
+        status = rp_buffer_from_tensor(gradients[i], &buffer);
+        payloads[i] = rp_on_device(RP_F32, buffer);
+    }
+    status = status ? status : rp_exchange_many(l->ranks, RP_MEAN, payloads, count, NULL);
+    for (size_t i = 0; i < count; i++) {
+        rp_buffer_release(payloads[i].buffer);
+    }
+    return status;
+}
+
+static rp_status apply(learner *l, rp_tensor *const *gradients, size_t count, double rate) {
+    rp_capture *update = rp_scope_begin(l->device);
+    rp_adam_apply(gradients, l->parameters, count, rp_constant(update, RP_F32, rate), NULL);
+    return rp_scope_end(update);
+}
+
+/* A stream's collectives are direct calls, between its scopes. */
+static rp_status train_with_ranks(learner *l, rp_tensor *x, rp_tensor *y, double rate,
+                                  rp_tensor **out_loss) {
+    size_t count = 2 * l->model->layers;
+    rp_tensor *gradients[2 * MOST_LAYERS];
+    rp_capture *step = rp_scope_begin(l->device);
+    *out_loss = rp_keep(
+        rp_grads(model_loss(l->model, l->parameters, x, y), l->parameters, count, gradients));
+    for (size_t i = 0; i < count; i++) {
+        gradients[i] = rp_keep(gradients[i]);
+    }
+    rp_status status = rp_scope_end(step);
+    status = status || l->graph ? status : rp_stream_last_graph(l->device, &l->graph);
+    status = status ? status : average_over_ranks(l, gradients, count);
+    status = status ? status : apply(l, gradients, count, rate);
+    for (size_t i = 0; i < count; i++) {
+        rp_tensor_release(gradients[i]);
+    }
+    return status;
+}
+
+static rp_status train_alone(learner *l, rp_tensor *x, rp_tensor *y, double rate,
+                             rp_tensor **out_loss) {
     rp_capture *step = rp_scope_begin(l->device);
     rp_tensor *loss = model_loss(l->model, l->parameters, x, y);
     rp_adam(loss, l->parameters, 2 * l->model->layers, rp_constant(step, RP_F32, rate), NULL);
@@ -52,7 +94,8 @@ static rp_status run_batch(learner *l, dataset batch, const double *rate, double
     rp_status status = rp_tensor_upload(l->device, &batch.images, &x);
     status = status ? status : rp_tensor_upload(l->device, &batch.labels, &y);
     if (!status) {
-        status = rate ? train_on(l, x, y, *rate, &result) : test_on(l, x, y, &result);
+        status = rate ? (l->ranks ? train_with_ranks : train_alone)(l, x, y, *rate, &result)
+                      : test_on(l, x, y, &result);
     }
     status = status || !out_result ? status : rp_tensor_item(result, out_result);
     rp_tensor_release(result);
