@@ -29,7 +29,8 @@ static inline bool rp_target_has_epilogues(const rp_target *target) {
 }
 
 static inline bool rp_target_has_tensor_cores(const rp_target *target, rp_dtype dtype) {
-    return rp_target_is_gpu(target) && (dtype == RP_F16 || (dtype == RP_BF16 && target->capability >= 80));
+    return rp_target_is_gpu(target) &&
+           (dtype == RP_F16 || (dtype == RP_BF16 && target->capability >= 80));
 }
 
 /* The index-th target, or NULL past the last. Of those that one machine runs, the better is first.

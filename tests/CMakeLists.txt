@@ -54,6 +54,10 @@ set_target_properties(test-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CUR
 add_test(NAME model COMMAND test-model)
 set_tests_properties(model PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")
 
+# Criterion does not start under ThreadSanitizer.
+add_custom_target(threaded-tests)
+add_dependencies(threaded-tests test-model test-ranks)
+
 # The tests of install/ build this against an installed copy. Here it gets flags for clang-tidy.
 add_library(install-example OBJECT EXCLUDE_FROM_ALL install/example/example.c)
 target_link_libraries(install-example PRIVATE reprise)

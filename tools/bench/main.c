@@ -130,11 +130,8 @@ static study *find_study(const char *name) {
         const char *name;
         study *run;
     } studies[] = {
-        {"growth", bench_growth},
-        {"lengths", bench_lengths},
-        {"profiling", bench_profiling},
-        {"recording", bench_recording},
-        {"server", bench_server},
+        {"growth", bench_growth},       {"lengths", bench_lengths}, {"profiling", bench_profiling},
+        {"recording", bench_recording}, {"server", bench_server},
     };
     for (size_t i = 0; i < COUNT_OF(studies); i++) {
         if (strcmp(name, studies[i].name) == 0) {
@@ -171,7 +168,7 @@ static settings parse(const char *command, int argc, char **argv) {
                    "attention graph, against specialised code.\n\"growth\" compiles graphs of "
                    "1,000 to 100,000 ops.\n\"recording\" times the ops of a stream.\n"
                    "\"profiling\" compares a profile's kernel times with the step.\n"
- "\"server\" times a server on loopback against bare TCP.",
+                   "\"server\" times a server on loopback against bare TCP.",
         .example = "reprise-bench mlp --threads 2 --json",
         .options = options,
         .operand_name = "WORKLOAD",
