@@ -15,11 +15,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     return mutate_tensor_file(header_size_field(data, size), data, size, capacity, seed);
 }
 
-static bool is_permutation(const uint8_t *a, const uint8_t *b, size_t size) {
+/* Any byte but 0 is the same bool. */
+static bool is_permutation(rp_dtype dtype, const uint8_t *a, const uint8_t *b, size_t size) {
     int64_t surplus[256] = {0};
     for (size_t i = 0; i < size; i++) {
-        surplus[a[i]]++;
-        surplus[b[i]]--;
+        surplus[dtype == RP_BOOL ? a[i] != 0 : a[i]]++;
+        surplus[dtype == RP_BOOL ? b[i] != 0 : b[i]]--;
     }
     return memcmp(surplus, (int64_t[256]){0}, sizeof surplus) == 0;
 }
@@ -35,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t header = 0;
     memcpy(&header, data + field.offset, field.width);
     CHECK(field.offset + field.width + header + bytes == size);
-    CHECK(is_permutation(array.data, data + size - bytes, bytes));
+    CHECK(is_permutation(array.dtype, array.data, data + size - bytes, bytes));
 
     rp_array again;
     must(rp_npy_save(scratch_file(), &array));
