@@ -304,8 +304,3 @@ def test_a_long_run_of_like_calls_still_notices_every_difference():
     captured.model[1].running_mean.data.zero_()
     with pytest.raises(reprise.Error, match="changed on the host"):
         step(x, y)
-
-
-def test_several_devices_are_not_supported():
-    with pytest.raises(reprise.Unsupported, match="one device"):
-        job().capture(batch(), device=["cpu", "cpu"])

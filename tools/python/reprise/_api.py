@@ -66,6 +66,10 @@ class Combine(enum.IntEnum):
     MIN = 4
 
 
+class Reduction(enum.IntEnum):
+    MEAN = 4
+
+
 class Loss(enum.IntEnum):
     MEAN = 0
     SUM = 1
@@ -86,6 +90,7 @@ ENUMS: dict[type[enum.IntEnum], str] = {
     SlotKind: "RP_SLOT_",
     Counter: "RP_COUNTER_",
     Combine: "RP_COMBINE_",
+    Reduction: "RP_",
     Loss: "RP_LOSS_",
     ProfileFormat: "RP_PROFILE_",
 }
@@ -396,6 +401,15 @@ PROTOTYPES = {
     # backward.h
     f"{T}({T}, {T}, int)": "softmax_backward log_softmax_backward",
     f"{T}({T}, {T}, {T}, rp_axes)": "layer_norm_backward",
+    # collective.h, communicator.h
+    f"{T}({CAPTURE}, {TEXT})": "capture_communicator",
+    f"{T}({T}, {T}, rp_reduction)": "all_reduce",
+    "rp_status(const char *const *, size_t, const rp_device_options *, "
+    "const rp_communicator_options *, rp_communicator **)": "group_open",
+    "rp_status(rp_replay *const *, size_t)": "group_replay",
+    f"rp_status({REPLAY}, {TEXT}, rp_communicator *)": "replay_bind_communicator",
+    "rp_device *(const rp_communicator *)": "communicator_device",
+    "void(rp_communicator *)": "communicator_release",
     # optim.h
     f"{T}(rp_tensor *const *, {LIST}, {T}, const rp_sgd_options *)": "sgd_apply",
     f"{T}(rp_tensor *const *, {LIST}, {T}, const rp_adam_options *)": "adam_apply adamw_apply",

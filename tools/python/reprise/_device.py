@@ -62,12 +62,15 @@ def finish(reading: int, count: int) -> ctypes.Array[Array]:
     return arrays
 
 
+def start_reading(handles: Sequence[int]) -> int:
+    return create(c.reading_start, (ctypes.c_void_p * len(handles))(*handles), len(handles))
+
+
 def read_arrays(handles: Sequence[int]) -> Sequence[Array]:
     """Reads tensors in one round trip."""
     if not handles:
         return []
-    reading = create(c.reading_start, (ctypes.c_void_p * len(handles))(*handles), len(handles))
-    return list(finish(reading, len(handles)))
+    return list(finish(start_reading(handles), len(handles)))
 
 
 def _options(given: dict[str, Any]) -> DeviceOptions:

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from reprise import ops
+from reprise._api import Reduction
 from reprise._arrays import is_float
 from reprise._errors import Error, Unsupported
-from reprise._recording import Capture, Place
+from reprise._recording import Capture, Place, record
 from reprise._tensor import Dim, Extent, Tensor, greatest, least
 from reprise.torch._host import DTYPE_OF_NAME, NAME_OF_DTYPE
 from reprise.torch._symbols import SYMBOLIC, Symbols
@@ -86,6 +87,8 @@ class Builder:
         """A dim or a scalar, by its symbol."""
         self.notes: dict[tuple[str, int], Any] = {}
         """What a lowering has to tell later ones about its result, by its name and the handle."""
+        self.ranks: Tensor | None = None
+        """The communicator, on several devices."""
         self.dtype = ""
         self.shape: tuple[Extent, ...] = ()
         self.shapes: list[tuple[Extent, ...]] = []
@@ -178,6 +181,10 @@ class Builder:
     def numbered(self, shape: Sequence[Extent]) -> Tensor:
         """Each element's place in row-major order."""
         return ops.reshape(self.capture.arange(0, count(shape)), shape)
+
+    def average(self, x: Tensor) -> Tensor:
+        """Over the devices."""
+        return record("all_reduce", x, self.ranks, Reduction.MEAN)
 
     # Nodes
 

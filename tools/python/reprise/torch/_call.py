@@ -68,8 +68,10 @@ def signature_of(leaf: Any, listed: set[int]) -> object:
 class Parameters:
     """The parameters of the user's function, and the dims that are declared on them."""
 
-    def __init__(self, function: Callable[..., Any], dynamic: Dynamic) -> None:
+    def __init__(self, function: Callable[..., Any], dynamic: Dynamic, splits: bool) -> None:
         self.dynamic = dynamic
+        self.splits = splits
+        """Whether several devices share a batch."""
         try:
             self._signature = inspect.signature(getattr(function, "forward", function))
         except (TypeError, ValueError):
@@ -121,12 +123,17 @@ class Call:
         self.dims: dict[str, tuple[int, int, int]] = {}
         """A leaf and an axis that have the dim, and the extent to trace it at."""
         self.is_exact = True
+        self.batch: list[int] = []
+        """The leaves whose first axis several devices would split."""
         for name, places in parameters.dynamic.items():
             self._declare(
                 name,
                 [each for place in places for each in self._axes(name, *place, example)],
                 example,
             )
+        if parameters.splits and not self.batch:
+            # Only as a dim can the batch be told from another extent of the same size.
+            self._declare("batch", [(i, 0) for i, x in self.shapes.items() if x.extents], example)
         for index, shape in self.shapes.items():
             signatures[index] = self.leaves[index].dtype, shape, self.leaves[index].requires_grad
         self.key = self.structure, tuple(signatures), ambience.autocast
@@ -152,6 +159,7 @@ class Call:
         if len(sizes) > 1:
             told = " and ".join(f'{size} in "{self.names[index]}"' for size, index in sizes.items())
             raise Error(f'dim "{name}" is {told}')
+        self.batch += [index for index, axis in axes if axis == 0]
         if not axes or (min(sizes) < 2 and not example):
             return
         self.is_exact &= min(sizes) >= 2

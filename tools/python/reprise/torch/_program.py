@@ -15,6 +15,7 @@ from reprise._errors import Error, Unsupported
 from reprise._tensor import Tensor
 from reprise.torch import _tree
 from reprise.torch._builder import Builder
+from reprise.torch._group import RANKS
 from reprise.torch._host import HostTensor
 from reprise.torch._mirror import Mirror
 from reprise.torch._tape import Value
@@ -51,6 +52,8 @@ class Program:
         """The leaves that the function changes, each with the output that is its new value."""
         self.gradients: list[tuple[int, int]] = []
         """Likewise, those that it gives a gradient."""
+        self.concatenated: set[int] = set()
+        """The outputs of which each of several devices has a part."""
         self._checked: list[str] = []
         _Lowering(self, trace).run(check_finite)
 
@@ -66,6 +69,13 @@ class Program:
         return Error(f"{_FINITE_CHECK}: {what} would not be finite, so the state is as it was")
 
 
+def _is_multiple(extent: Any, batch: Any) -> bool:
+    """A batch that is no dim is too small to be split."""
+    if not isinstance(batch, torch.SymInt):
+        return True
+    return isinstance(extent, torch.SymInt) and bool(extent.node._expr % batch.node._expr == 0)
+
+
 class _Lowering:
     def __init__(self, program: Program, trace: Trace) -> None:
         self.program, self.trace = program, trace
@@ -73,6 +83,9 @@ class _Lowering:
         self.capture = self.b.capture
         self.names, self.output_names = _tree.Names(), _tree.Names()
         self.outputs: dict[str, Tensor] = {}
+        self.parts: set[Value] = set()
+        if len(trace.state.devices) > 1:
+            self.names.take(RANKS)
 
     def run(self, check_finite: bool) -> None:
         trace, b, tape = self.trace, self.b, self.trace.tracer.tape
@@ -83,10 +96,14 @@ class _Lowering:
         with b.at(trace.origin_of("capture"), "capture"):
             self._declare_arguments(needed)
             self._declare_state(needed)
+            if len(trace.state.devices) > 1:
+                b.ranks = self.capture._record("capture_communicator", self.capture, RANKS)
         for node in tape.nodes:
             if node in needed:
                 b.lower(node)
         with b.at(trace.origin_of("capture"), "capture"):
+            if b.ranks is not None:
+                self._merge_devices()
             self._declare_outputs()
             written = self._declare_updates()
         if check_finite:
@@ -153,6 +170,30 @@ class _Lowering:
         self.program.constants[name] = tensor
         return self.capture.state(name, dtype, shape)
 
+    def _merge_devices(self) -> None:
+        """Leaves nothing that differs between them, but results that are parts of the batch."""
+        b, trace = self.b, self.trace
+        if any(x.final or x.gradient for x in trace.arguments):
+            raise Unsupported("on several devices, an argument cannot be changed or get a gradient")
+        batch = [x.initial for x in trace.arguments if x.index in trace.call.batch]
+        differing = trace.tracer.tape.differing(batch, Builder.average)
+        averaged = [root.final for root in trace.roots.values() if root.final in differing]
+        for result in trace.results:
+            if isinstance(result, torch.SymInt):
+                raise Unsupported("on several devices, an extent cannot be a result")
+            if not isinstance(result, Value) or result not in differing:
+                continue
+            if not result.type.shape:
+                averaged.append(result)
+            elif batch and _is_multiple(result.type.shape[0], batch[0].type.shape[0]):
+                self.parts.add(result)
+            else:
+                raise Unsupported("on several devices, a result's first axis must be the batch")
+        for value in dict.fromkeys(filter(None, averaged)):
+            if not is_float(value.type.dtype) or value in self.parts:
+                raise Unsupported("on several devices, only floats can be averaged; cast it")
+            b.tensors[value] = b.average(b.tensors[value])
+
     def _output(self, name: str, x: Tensor) -> int:
         self.outputs[self.output_names.take(name)] = x
         return len(self.outputs) - 1
@@ -164,6 +205,8 @@ class _Lowering:
                 path = path[1:]  # noqa: PLW2901
             name = ".".join(map(str, path)) or f"out{len(self.outputs)}"
             if isinstance(leaf, Value):
+                if leaf in self.parts:
+                    program.concatenated.add(len(self.outputs))
                 program.results.append(Result(self._output(name, b.tensors[leaf])))
             elif isinstance(leaf, torch.SymInt | torch.SymFloat):
                 number = b.tensor(

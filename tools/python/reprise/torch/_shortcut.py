@@ -32,8 +32,7 @@ def shortcut_for(launch: Launch, args: Sequence[Any], listed: set[int]) -> Short
     """`args` are those of a call that the launch has just served."""
     variant, program, likes = launch.variant, launch.program, launch.small_outputs
     if (
-        len(variant.replays) > 1
-        or variant.replays[0].device.is_remote
+        variant.replays[0].device.is_remote
         or torch.is_autocast_enabled("cpu")
         or launch.is_delicate
         or any(like is None for like in likes)

@@ -119,7 +119,7 @@ class State:
             self._download([copy for copy in copies if copy.is_newer and not copy.is_overtaken])
 
     def _download(self, copies: list[Copy]) -> None:
-        """From the first device. The others then get what may have drifted apart on them."""
+        """From the first device. The others get it too, in case the host had changed."""
         _mirror.download(copies)
         for device in self.devices[1:]:
             for copy in copies:

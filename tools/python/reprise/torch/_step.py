@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -12,12 +13,14 @@ from typing import Any
 import torch
 
 from reprise import _device
+from reprise._api import Array, c
 from reprise._device import DeviceLike, Path
-from reprise._errors import Error, Unsupported
+from reprise._errors import Error, Unsupported, error_of
 from reprise._graph import Graph
 from reprise._replay import Future, Replay
-from reprise.torch import _tree
+from reprise.torch import _host, _tree
 from reprise.torch._call import Ambience, Call, Dynamic, Parameters, signature_of, tensor_signature
+from reprise.torch._group import open_group, split
 from reprise.torch._shortcut import MISSED, shortcut_for
 from reprise.torch._state import State
 from reprise.torch._trace import Trace
@@ -52,12 +55,12 @@ class Step:
         self._process = os.getpid()
         self._state = state
         self._function = function
-        self._parameters = Parameters(function, dynamic)
+        self._parameters = Parameters(function, dynamic, splits=len(state.devices) > 1)
         self._check_finite = check_finite
         self._max_variants = max_variants
         self._lock = threading.RLock()
         self._ambience = Ambience.now()
-        call = self._describe(example, example=True)
+        call = self._describe(self._part_of(example), example=True)
         kept = [
             x.detach().clone().requires_grad_(x.requires_grad) if i in call.shapes else x
             for i, x in enumerate(call.leaves)
@@ -80,6 +83,10 @@ class Step:
         arguments = self._parameters.normalise(*arguments)
         listed = self._state.listed
         return Call(self._parameters, arguments, listed, ambience or self._ambience, example)
+
+    def _part_of(self, arguments: Arguments) -> Arguments:
+        """What one device gets."""
+        return arguments
 
     def _trace(self, call: Call, absent: frozenset[int]) -> Variant:
         state = self._state
@@ -216,9 +223,10 @@ class Step:
         return self._state.devices[0]
 
     def _bound(self, inputs: Arguments | None) -> Replay:
-        call = self._describe(inputs or self._example, example=True)
+        call = self._describe(self._part_of(inputs) if inputs else self._example, example=True)
         self._state.shortcut = None
         self._latest = self._resolve(call, foreseeing=True)
+        self._latest.verify()
         return Launch(self._latest, call.leaves).bind(call.leaves)
 
     def save(self, path: Path, inputs: Any = None) -> None:
@@ -244,6 +252,55 @@ class Step:
             return self._bound(given).profile(steps, roofline=roofline, trace=trace, html=html)
 
 
+class GroupStep(Step):
+    """A step on several devices, which run one graph on their parts of the batch."""
+
+    def _parts(self, arguments: Arguments) -> list[Arguments]:
+        return split(self._describe(arguments, example=False), len(self._state.devices))
+
+    def _part_of(self, arguments: Arguments) -> Arguments:
+        return self._parts(arguments)[0]
+
+    def _start(self, arguments: Arguments, may_undo: bool) -> Future[Any]:
+        with self._lock:
+            parts = self._parts(arguments)
+            launch, leaves = self._find(*parts[0])
+            variant, replays = launch.variant, launch.variant.replays
+            for rank in range(len(replays)):
+                own: list[Any] = []
+                _tree.flatten(parts[rank % len(parts)], own)
+                launch.check_arguments(own)
+                launch.bind(own, rank)
+            undo = variant.prepare()
+            handles = (ctypes.c_void_p * len(replays))(*(replay.handle for replay in replays))
+            if status := c.group_replay(handles, len(replays)):
+                raise launch.explain(error_of(status), undo)
+            names, joined = list(variant.program.graph.outputs), variant.program.concatenated
+            outputs = [replays[0].get(name) for name in names]
+            others = replays[1 : len(parts)]
+            rest = {index: [replay.get(names[index]) for replay in others] for index in joined}
+            reading = _device.start_reading([x.handle for x in outputs]) if outputs else 0
+
+        def conclude(arrays: Sequence[Array]) -> Any:
+            results = list(map(_host.take, arrays))
+            for index, tensors in rest.items():
+                pieces = [_host.take(_device.read_arrays([x.handle])[0]) for x in tensors]
+                results[index] = torch.cat([results[index], *pieces])
+            return launch.deliver(results, leaves)
+
+        undo = undo if may_undo else None
+        return Future(reading, len(names), conclude, lambda error: launch.explain(error, undo))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._start((args, kwargs), may_undo=True).result()
+
+    def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._start((args, kwargs), may_undo=False)
+
+    def profile(self, *args: Any, **options: Any) -> dict[str, Any]:
+        raise Unsupported("a step on several devices has no profile; capture it on one of them")
+
+
 def capture(
     function: Callable[..., Any],
     example: Any = (),
@@ -261,10 +318,8 @@ def capture(
     fails. Past `max_variants` captures of the function, a call that needs another raises.
     """
     names = [device] if isinstance(device, str | _device.Device) else list(device)
-    if len(names) != 1:
-        raise Unsupported(f"a capture takes one device, and cannot split a batch over {len(names)}")
-    devices = [_device.device(name) for name in names]
-    return Step(
+    devices = [_device.device(names[0])] if len(names) == 1 else open_group(names)
+    return (Step if len(names) == 1 else GroupStep)(
         function,
         _as_arguments(example),
         State(state, devices),

@@ -60,6 +60,7 @@ class Node:
     origin: Origin
     results: list[Value | None] = field(default_factory=list)
     may_fail: bool = False
+    draws: bool = False
 
 
 class Tape:
@@ -79,3 +80,12 @@ class Tape:
                 needed.add(node)
                 needed.update(x for x in leaves_of(node.arguments) if isinstance(x, Value))
         return needed
+
+    def differing(self, roots: Iterable[Value], merging: Callable[..., Any]) -> set[Value | None]:
+        """The values that depend on the roots or on random numbers, but not through `merging`."""
+        found: set[Value | None] = set(roots)
+        for node in self.nodes:
+            operands = (x for x in leaves_of(node.arguments) if isinstance(x, Value))
+            if node.lower is not merging and (node.draws or not found.isdisjoint(operands)):
+                found.update(node.results)
+        return found

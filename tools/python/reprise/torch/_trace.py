@@ -18,6 +18,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from reprise._errors import Unsupported
 from reprise.torch import _host, _mirror, _tree
 from reprise.torch._aliases import Alias, Cell
+from reprise.torch._builder import Builder
 from reprise.torch._call import Call
 from reprise.torch._functions import Functions
 from reprise.torch._host import HostTensor
@@ -217,7 +218,16 @@ class Trace:
                 "backward", "a tensor from outside the function has a history; detach it"
             )
         self.has_backward = True
-        return backward()
+        if len(self.state.devices) == 1:
+            return backward()
+        before = {key: self.tracer.read(x.parameter.grad) for key, x in self.gradients.items()}
+        result = backward()
+        for key, gradient in self.gradients.items():
+            after = gradient.parameter.grad
+            if self.tracer.read(after) is not before.get(key):
+                (mean,) = self.tracer.emit("all_reduce", Builder.average, [after], [after])
+                self.tracer.write("backward", after, mean, mean.node.origin)
+        return result
 
     def _settle_gradient(self, gradient: Gradient) -> None:
         with untraced():

@@ -261,7 +261,9 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             )
         self.draws |= rule.draws
         arguments = map_nested(self.read, self._arguments(op, args, kwargs))
-        return Node(str(op), rule.lower, arguments, self._origin, may_fail=rule.may_fail)
+        return Node(
+            str(op), rule.lower, arguments, self._origin, may_fail=rule.may_fail, draws=rule.draws
+        )
 
     def _record(self, op: Any, rule: table.Rule, args: Any, kwargs: dict[str, Any]) -> Any:
         results = self._infer(op, args, kwargs)

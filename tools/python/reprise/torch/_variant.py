@@ -16,6 +16,7 @@ from reprise._errors import Error, Unsupported, check, encode, error_of
 from reprise._replay import Replay
 from reprise._tensor import Tensor
 from reprise.torch import _host, _mirror, _tree
+from reprise.torch._group import RANKS, Rank
 from reprise.torch._host import HostTensor
 from reprise.torch._mirror import Clock, Copy, is_unwritten
 from reprise.torch._program import Program
@@ -121,6 +122,10 @@ class Variant:
 
     def _replay_on(self, device: Device) -> Replay:
         replay = Replay(self.program.graph, device)
+        if isinstance(device, Rank):
+            check(
+                c.replay_bind_communicator(replay.handle, encode(RANKS), device.communicator.handle)
+            )
         for name, tensor in self.program.constants.items():
             check(c.replay_write(replay.handle, encode(name), ctypes.byref(_host.describe(tensor))))
         for slot in self.program.state:
@@ -289,20 +294,22 @@ class Launch:
         self._scalars[:] = [read(leaves) for read in self.program.scalars]
         return copies
 
-    def bind(self, leaves: Sequence[Any]) -> Replay:
+    def bind(self, leaves: Sequence[Any], rank: int = 0) -> Replay:
         """Binds the arguments without running."""
-        self.variant.verify()
-        replay, graph, copies = self.variant.replays[0], self.program.graph, self._fill(leaves)
+        replay, graph, copies = self.variant.replays[rank], self.program.graph, self._fill(leaves)
         for name, array in zip(graph.inputs, self.arrays, strict=True):
             check(c.replay_write(replay.handle, encode(name), ctypes.byref(array)))
         replay.bind(**dict(zip(graph.scalars, self._scalars, strict=True)))
         del copies
         return replay
 
-    def start(self, leaves: Sequence[Any]) -> tuple[int, Undo | None]:
-        """Gives the reading of the outputs, and how to take the step back on the host."""
+    def check_arguments(self, leaves: Sequence[Any]) -> None:
         if self.is_delicate:
             _check_separate(self.variant, leaves)
+
+    def start(self, leaves: Sequence[Any]) -> tuple[int, Undo | None]:
+        """Gives the reading of the outputs, and how to take the step back on the host."""
+        self.check_arguments(leaves)
         copies = self._fill(leaves)
         undo = self.variant.prepare()
         handle = self.variant.replays[0].handle
