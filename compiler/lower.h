@@ -23,7 +23,7 @@ typedef struct rp_lowered {
 } rp_lowered;
 
 /* The result lives in `arena`, whose guard must be in force. */
-rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t group, rp_arena *arena);
+rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t number, rp_arena *arena);
 
 /* How an operand of a matmul is to be stored: densely, with the batch between its two axes. */
 typedef struct rp_packing {

@@ -37,7 +37,6 @@ static inline int64_t rp_frame_value(const rp_frame *frame, rp_extent extent) {
 
 static inline char *rp_frame_address(const rp_frame *frame, rp_argument argument) {
     uintptr_t address = (uintptr_t)frame->addresses[argument.buffer];
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its buffer
     return (char *)(address + (uint64_t)rp_frame_value(frame, argument.byte_offset));
 }
 

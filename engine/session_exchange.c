@@ -89,7 +89,7 @@ static rp_status prepare(direct_call *call, const rp_exchange_request *request) 
     uint64_t received_count = gotten > 0 ? request->received_count : 0;
     call->layout = (rp_layout){t->dtype, RP_SHAPE((rp_dim)received_count), 0};
     RP_TRY(rp_array_measure(t->dtype, call->layout.shape, &call->layout.bytes));
-    t->count = given > 0 ? sent_count / given : (int64_t)received_count / gotten;
+    t->count = given > 0 ? sent_count / given : (int64_t)received_count / rp_max_i64(gotten, 1);
     RP_TRY(check_count("gives", (uint64_t)sent_count, given, t->count));
     RP_TRY(check_count("has room for", received_count, gotten, t->count));
     RP_TRY(rp_rank_check_count(call->rank, t->count));

@@ -209,7 +209,7 @@ void rp_tensor_copy_bytes(rp_stored_tensor *tensor, const rp_stored_tensor *sour
     size_t size = source->layout.bytes;
     if (claim) {
         skip_copy(tensor, claim);
-    } else if (tensor->allocation && tensor->layout.bytes != size) {
+    } else if (!tensor->claim && tensor->layout.bytes != size) {
         rp_status error = rp_fail(RP_INVALID_ARGUMENT, "cannot copy %zu bytes to a buffer of %zu",
                                   size, tensor->layout.bytes);
         rp_tensor_fail_write(tensor, NULL, error, log);

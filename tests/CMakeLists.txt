@@ -8,10 +8,10 @@ target_compile_definitions(test_support PUBLIC
 # Modules are looked for beside the code that loads them, which here is each test program.
 file(CREATE_LINK ../lib/reprise ${CMAKE_CURRENT_BINARY_DIR}/reprise SYMBOLIC)
 
-# Without these settings a sanitizer's finding in a test exits 0. GCC 12's leak checker misreads the
-# thread-local storage of a loaded module now and then, and crashes, unless it is told not to watch it.
+# Without these settings a sanitizer's finding in a test exits 0. GCC 12's sanitizers misread the
+# thread-local storage of a loaded module now and then, and crash, unless they are told not to watch it.
 set(test_environment REPRISE_CACHE=off UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1
-    TSAN_OPTIONS=halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/model/tsan.supp
+    TSAN_OPTIONS=halt_on_error=1:intercept_tls_get_addr=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/model/tsan.supp
     ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1:intercept_tls_get_addr=0)
 
 # Open MPI's ranks stay on this machine, may outnumber its cores, and may be root's.

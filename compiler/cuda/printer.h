@@ -38,14 +38,14 @@ void rp_cuda_take_position(rp_printer *p, uint32_t axes, const char *variable);
 /* Defines each value that can be computed here, if `wanted` has it or is NULL. */
 void rp_cuda_evaluate(rp_printer *p, const bool *wanted);
 /* Defines a value that the caller has computed. */
-void rp_cuda_define(rp_printer *p, uint32_t instruction, const char *expression);
+void rp_cuda_define(rp_printer *p, uint32_t number, const char *expression);
 /* `condition` may be NULL. */
 void rp_cuda_store(rp_printer *p, const rp_instruction *store, const char *condition);
 
 /* Expressions. */
-const char *rp_cuda_value(const rp_printer *p, uint32_t instruction);
+const char *rp_cuda_value(const rp_printer *p, uint32_t number);
 /* The same, but an f16 or a bf16 becomes an f32. */
-const char *rp_cuda_number(const rp_printer *p, uint32_t instruction);
+const char *rp_cuda_number(const rp_printer *p, uint32_t number);
 const char *rp_cuda_extent(const rp_printer *p, rp_extent extent);
 const char *rp_cuda_length(const rp_printer *p, uint32_t axes);
 const char *rp_cuda_constant(const rp_printer *p, rp_dtype dtype, uint64_t bits);

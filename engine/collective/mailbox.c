@@ -127,7 +127,7 @@ rp_status rp_mailbox_status(rp_mailbox *m) {
 
 /* NULL, with the letter freed, if there is no room for it. */
 static rp_letter *admit(rp_mailbox *m, rp_letter *letter) {
-    if ((*m->room.used += weight_of(letter)) <= m->room.limit) {
+    if (atomic_fetch_add(m->room.used, weight_of(letter)) + weight_of(letter) <= m->room.limit) {
         return letter;
     }
     break_locked(m, rp_fail(RP_LIMIT_EXCEEDED,

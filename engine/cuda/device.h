@@ -38,6 +38,6 @@ typedef struct rp_cuda_program {
 /* These are the back end's functions of the same names. */
 RP_MUST_USE rp_status rp_cuda_build(rp_backend *backend, rp_graph *graph, const int64_t *dims,
                                     rp_build_counts *counts, rp_program **out_program);
-void rp_cuda_release_program(rp_program *program);
+void rp_cuda_release_program(rp_program *released);
 
 #endif

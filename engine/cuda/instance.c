@@ -76,9 +76,9 @@ static bool packs_an_operand(const rp_plan *plan, uint32_t number) {
 /* Each launch takes the next lane, with all the steps that it has become. */
 static rp_status add_launch(rp_cuda_instance *instance, const rp_launch *launch) {
     uint32_t first = instance->steps.count;
-    const rp_cuda_step *previous = first > 0 ? &instance->steps.items[first - 1] : NULL;
-    int lane =
-        previous && previous->launch->stage == launch->stage ? (previous->lane + 1) % RP_LANES : 0;
+    const rp_cuda_step *steps = instance->steps.items;
+    bool follows = first > 0 && steps[first - 1].launch->stage == launch->stage;
+    int lane = follows ? (steps[first - 1].lane + 1) % RP_LANES : 0;
     RP_TRY(launch->kernel == RP_NONE ? add_product(instance, launch)
                                      : add_step(instance, whole(instance, launch)));
     for (uint32_t i = first; i < instance->steps.count; i++) {

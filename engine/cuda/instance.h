@@ -56,7 +56,7 @@ enum {
 /* These are the back end's functions of the same names. */
 RP_MUST_USE rp_status rp_cuda_instantiate(rp_program *program, const rp_sizes *sizes,
                                           rp_instance **out_instance, size_t *out_workspace_bytes);
-void rp_cuda_release_instance(rp_instance *instance);
+void rp_cuda_release_instance(rp_instance *released);
 RP_MUST_USE rp_status rp_cuda_run(rp_instance *instance, const rp_run *run);
 
 #endif

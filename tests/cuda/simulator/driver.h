@@ -112,7 +112,7 @@ static inline bool sim_overlap(sim_range a, sim_range b) {
 }
 
 static inline void *sim_pointer(uintptr_t address) {
-    return (void *)address; // NOLINT(performance-no-int-to-ptr): device addresses are numbers
+    return (void *)address;
 }
 
 typedef struct sim_allocation {

@@ -129,7 +129,6 @@ TestSuite(driver, .init = set_up, .timeout = 60);
 
 Test(driver, the_host_faults_on_device_memory) {
     GIVES(device_cell(0), 0);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     DIES((void)*(volatile int *)(uintptr_t)device, SIGSEGV, "");
 }
 

@@ -19,7 +19,7 @@ static int *upload(int first, int step, CUstream in) {
     OK(cuMemAlloc(&address, sizeof values));
     OK(cuMemcpyHtoDAsync(address, values, sizeof values, in));
     OK(cuStreamSynchronize(in));
-    return (int *)address; // NOLINT(performance-no-int-to-ptr): as NCCL takes it
+    return (int *)address;
 }
 
 void set_up_devices(void) {
