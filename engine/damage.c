@@ -119,14 +119,33 @@ static void note_fault(void *context, rp_fault fault) {
     }
 }
 
+/* A fault in what was computed from a collective that gave no result is not this rank's. */
+static rp_status describe_own_fault(const rp_damage *damage) {
+    const rp_ir *ir = damage->replay->ir;
+    rp_faults missed = {0};
+    for (rp_value value = rp_joint_run_first_missed(damage->replay->joint); value < ir->nodes.count;
+         value++) {
+        if (rp_ir_node(ir, value)->op == RP_OP_COLLECTIVE) {
+            rp_faults_add(&missed, (rp_fault){.node = value});
+        }
+    }
+    uint32_t *causes = rp_faults_spread(&missed, ir);
+    rp_status status = causes && !damage->faults.incomplete ? RP_OK : rp_out_of_memory();
+    for (uint32_t i = 0; i < damage->faults.count && !status; i++) {
+        rp_fault fault = damage->faults.items[i];
+        status = cause_of(causes, fault.node) == RP_NONE ? rp_fault_describe(ir, fault) : RP_OK;
+    }
+    free(causes);
+    rp_faults_release(&missed);
+    return status;
+}
+
 /* Whatever has failed on any rank spoils all of a joint run. */
 static bool ranks_agree(void *context) {
     rp_damage *damage = context;
-    rp_status own = damage->faults.count > 0
-                        ? rp_fault_describe(damage->replay->ir, damage->faults.items[0])
-                    : damage->faults.incomplete ? rp_out_of_memory()
-                                                : RP_OK;
-    damage->error = rp_joint_run_conclude(damage->replay->joint, own);
+    bool has_faults = damage->faults.count > 0 || damage->faults.incomplete;
+    damage->error = rp_joint_run_conclude(damage->replay->joint,
+                                          has_faults ? describe_own_fault(damage) : RP_OK);
     return !damage->error;
 }
 

@@ -33,6 +33,7 @@ struct rp_joint_run {
     rp_status failure; /* the first of this rank's own in a collective */
     bool is_broken;    /* one of its ranks is */
     bool lends_buffers;
+    rp_value first_missed;
 };
 
 rp_joint_run *rp_joint_run_create(const rp_ir *ir, rp_medium *medium, const atomic_bool *abandoned,
@@ -59,6 +60,7 @@ rp_status rp_joint_run_join(rp_joint_run *joint, uint32_t slot, rp_rank *rank) {
     }
     joint->parties[slot] = (party){.rank = rank, .turn = rp_turn_begin(rank)};
     joint->is_broken = joint->lends_buffers = false;
+    joint->first_missed = RP_NONE;
     return RP_OK;
 }
 
@@ -186,7 +188,14 @@ bool rp_joint_run_wait(rp_joint_run *joint, uint32_t number) {
     operation *op = &joint->operations[number];
     bool is_good = finish(joint, op);
     op->party = NULL;
+    if (!is_good && op->step.node < joint->first_missed) {
+        joint->first_missed = op->step.node;
+    }
     return is_good;
+}
+
+rp_value rp_joint_run_first_missed(const rp_joint_run *joint) {
+    return joint->first_missed;
 }
 
 /* Concluding */

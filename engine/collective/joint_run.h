@@ -35,6 +35,8 @@ void rp_joint_run_start(rp_joint_run *joint, uint32_t number, const rp_sizes *si
                         rp_joint_step step);
 /* Whether its result is good. If not, the conclusion tells why. */
 bool rp_joint_run_wait(rp_joint_run *joint, uint32_t number);
+/* The first collective of the run whose result was not, or RP_NONE. */
+rp_value rp_joint_run_first_missed(const rp_joint_run *joint);
 
 /* Waits for what is under way, and agrees with the other ranks on whether the run has failed.
  * Consumes `failure`, this rank's own if it has one. If the run is concluded already, gives that

@@ -107,7 +107,8 @@ static void one_rank_makes_a_mistake(player *p) {
     EXPECT_OK(call(p, usual));
 }
 
-/* The last rank's message never comes, and the failure is after the step's last collective. */
+/* First the last rank's message never comes, and rank 0 trips over what stands in its place. Then
+ * the failure comes after the step's last collective. */
 static void a_failure_spoils_messages_and_late_work(player *p) {
     rp_capture *capture = rp_capture_begin();
     rp_tensor *ranks = rp_capture_communicator(capture, "ranks");
@@ -121,11 +122,14 @@ static void a_failure_spoils_messages_and_late_work(player *p) {
         capture, total,
         rp_add(total, rp_floor_divide(sum, rp_capture_scalar(capture, "late", RP_I64))));
     rp_replay *replay = replay_on(p, capture);
+    char culprit[32];
+    snprintf(culprit, sizeof culprit, "rank %d:", p->size - 1);
     for (int step = 0; step < 3; step++) {
         EXPECT_OK(rp_replay_set(replay, "early", step != 0 || !is_last(p)));
-        EXPECT_OK(rp_replay_set(replay, "late", step != 1 || !is_last(p)));
+        EXPECT_OK(
+            rp_replay_set(replay, "late", step == 0 ? p->rank > 0 : step != 1 || !is_last(p)));
         if (step < 2) {
-            EXPECT_ERROR(run_step(p, replay), RP_DIVISION_BY_ZERO, "floor_divide");
+            EXPECT_ERROR(run_step(p, replay), RP_DIVISION_BY_ZERO, "floor_divide", culprit);
         } else {
             EXPECT_OK(run_step(p, replay));
         }

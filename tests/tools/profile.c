@@ -195,7 +195,8 @@ Test(profile, the_trace_follows_the_trace_event_format) {
 static rp_writer output_of(const char *command) {
     char line[1024];
     snprintf(line, sizeof line, "%s >printed 2>complaints", command);
-    cr_assert_eq(system(line), 0, "%s failed", command);
+    int code = finish_program(start_program(WORDS("/bin/sh", "-c", line), -1, -1));
+    cr_assert_eq(code, 0, "%s failed", command);
     return content_of("printed");
 }
 
