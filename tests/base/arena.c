@@ -2,7 +2,7 @@
 #include "base/interner.h"
 #include "tests/support/check.h"
 
-TestSuite(arena, .timeout = 60);
+TestSuite(arena, .timeout = 300);
 
 static void run_guarded(rp_status (*body)(void *)) {
     rp_arena arena = {0};

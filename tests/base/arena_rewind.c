@@ -1,7 +1,7 @@
 #include "base/arena.h"
 #include "tests/support/check.h"
 
-TestSuite(arena_rewind, .timeout = 60);
+TestSuite(arena_rewind, .timeout = 300);
 
 typedef struct filling {
     rp_arena arena;

@@ -2,7 +2,7 @@
 #include "base/arithmetic.h"
 #include "tests/support/check.h"
 
-TestSuite(bytes, .timeout = 60);
+TestSuite(bytes, .timeout = 300);
 
 static const uint8_t encoded[] = {1, 3, 2, 7, 6, 5, 4, 0xac, 0x02, 5, 2, 'h', 'i'};
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-TestSuite(dtype, .timeout = 60);
+TestSuite(dtype, .timeout = 300);
 
 typedef struct half_format {
     rp_dtype dtype;

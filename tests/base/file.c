@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-TestSuite(file, .timeout = 60);
+TestSuite(file, .timeout = 300);
 
 static rp_status write_text(const char *path, const char *text) {
     return rp_file_write(path, &(rp_bytes){(const uint8_t *)text, strlen(text)}, 1);

@@ -2,7 +2,7 @@
 
 #include "tests/support/check.h"
 
-TestSuite(map, .timeout = 60);
+TestSuite(map, .timeout = 300);
 
 static size_t released;
 

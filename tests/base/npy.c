@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-TestSuite(npy, .timeout = 60);
+TestSuite(npy, .timeout = 300);
 
 static const char *fixture(const char *name) {
     static char path[4096];

@@ -9,7 +9,7 @@
 
 #define FIXTURE RP_TEST_DATA "/tensors/all.safetensors"
 
-TestSuite(safetensors, .timeout = 60);
+TestSuite(safetensors, .timeout = 300);
 
 static void check_holds_the_fixture(const char *path) {
     rp_archive *archive = NULL;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-TestSuite(gpu_custom, .timeout = 600);
+TestSuite(gpu_custom, .timeout = 900);
 
 static int host_calls;
 

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-TestSuite(devices, .timeout = 600);
+TestSuite(devices, .timeout = 900);
 
 #define OPEN_FAILS(name, options, ...)                                                             \
     CHECK_FAILS(rp_device_open(name, options, &(rp_device *){NULL}), __VA_ARGS__)

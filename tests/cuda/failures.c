@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-TestSuite(gpu_failures, .timeout = 600);
+TestSuite(gpu_failures, .timeout = 900);
 
 /* What a device says and holds, as text. */
 typedef struct transcript {

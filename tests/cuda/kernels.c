@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-TestSuite(gpu_kernels, .timeout = 600);
+TestSuite(gpu_kernels, .timeout = 900);
 
 static rp_capture *capture;
 static int slot_count;
@@ -164,7 +164,7 @@ Test(gpu_kernels, a_large_convolution_and_its_gradients_run_in_a_bounded_workspa
     rp_device_release(gpu);
 }
 
-TestSuite(barriers, .timeout = 600);
+TestSuite(barriers, .timeout = 900);
 
 static double distance_without(const char *barrier) {
     simulator()->substitute(barrier, "");

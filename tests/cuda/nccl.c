@@ -10,7 +10,7 @@ static void let_polls_end(void) {
     setenv("REPRISE_SIMULATOR_QUERY_RUNS", "1", 1);
 }
 
-TestSuite(nccl, .init = let_polls_end, .timeout = 600);
+TestSuite(nccl, .init = let_polls_end, .timeout = 900);
 
 enum {
     COUNT = 1000

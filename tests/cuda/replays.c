@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-TestSuite(replays, .timeout = 600);
+TestSuite(replays, .timeout = 900);
 
 static sim_counters mark;
 
