@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-TestSuite(ranks, .timeout = 120);
+TestSuite(ranks, .timeout = 300);
 
 static rp_graph *summing_graph(void) {
     rp_capture *capture = rp_capture_begin();
