@@ -2,7 +2,6 @@
 #include "capture/communicator.h"
 
 #include "engine/collective/fabric.h"
-#include "engine/custom.h"
 #include "engine/options.h"
 
 #include <stdlib.h>
@@ -144,8 +143,7 @@ rp_status rp_communicator_join_world(rp_device *device, const rp_communicator_op
                       : device->client->api->invite(device->client, whole.transport, &invitation);
     invitation.transport = status ? RP_TRANSPORT_ANY : invitation.transport;
     rp_status handed = seat.size > 1 ? hand_round(seat, &invitation) : RP_OK;
-    rp_status_free(status ? handed : RP_OK);
-    RP_TRY(status ? rp_status_prefix(status, "%s", device->name) : handed);
+    RP_TRY(rp_status_first(rp_status_prefix(status, "%s", device->name), handed));
     if (invitation.transport == RP_TRANSPORT_ANY) {
         return rp_fail(RP_UNSUPPORTED, "rank 0 cannot make such a communicator on its device");
     }

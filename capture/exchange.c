@@ -42,10 +42,6 @@ static rp_status create(rp_communicator *communicator, size_t most, plain_reques
     return RP_OK;
 }
 
-static bool has_share(const rp_communicator *communicator, rp_collective c, rp_share share) {
-    return share.amount != RP_NOTHING && (!share.only_at_root || communicator->seat.rank == c.rank);
-}
-
 static rp_status check_pair(const rp_communicator *communicator, rp_payload sent,
                             rp_payload received) {
     RP_TRY(rp_payload_check(communicator, sent));
@@ -61,8 +57,8 @@ static rp_status start_one(plain_request *plain, rp_collective c, rp_payload sen
                            rp_payload received) {
     rp_communicator *communicator = plain->base.communicator;
     const rp_collective_info *info = rp_collective_describe(c.kind);
-    bool gives = info && has_share(communicator, c, info->given);
-    bool gets = info && has_share(communicator, c, info->gotten);
+    bool gives = info && rp_share_pieces(info->given, communicator->seat, c.rank) > 0;
+    bool gets = info && rp_share_pieces(info->gotten, communicator->seat, c.rank) > 0;
     sent = gives ? sent : (rp_payload){0};
     received = gets ? received : (rp_payload){0};
     rp_exchange_request exchange = {.collective = c,

@@ -29,13 +29,6 @@ typedef struct direct_call {
     rp_layout layout; /* of that */
 } direct_call;
 
-static int64_t pieces_of(const direct_call *call, rp_share share) {
-    rp_seat seat = call->rank->fabric->seat;
-    return share.only_at_root && seat.rank != call->exchange.transfer.root ? 0
-           : share.amount == RP_STACK                                      ? seat.size
-                                      : share.amount == RP_PIECE;
-}
-
 static rp_status take_sent(direct_call *call, rp_tensor_id id, int64_t *out_count) {
     rp_session *session = call->session;
     rp_transfer *t = &call->exchange.transfer;
@@ -82,8 +75,10 @@ static rp_status prepare(direct_call *call, const rp_exchange_request *request) 
         return RP_OK;
     }
     t->dtype = request->dtype;
-    int64_t given = pieces_of(call, rp_collective_describe(c.kind)->given);
-    int64_t gotten = pieces_of(call, rp_collective_describe(c.kind)->gotten);
+    int64_t given =
+        rp_share_pieces(rp_collective_describe(c.kind)->given, call->rank->fabric->seat, c.rank);
+    int64_t gotten =
+        rp_share_pieces(rp_collective_describe(c.kind)->gotten, call->rank->fabric->seat, c.rank);
     int64_t sent_count = 0;
     RP_TRY(given > 0 ? take_sent(call, request->sent, &sent_count) : RP_OK);
     uint64_t received_count = gotten > 0 ? request->received_count : 0;

@@ -27,6 +27,13 @@ typedef struct rp_share {
     bool only_at_root;
 } rp_share;
 
+/* How many pieces that is for the rank in this seat. */
+static inline int64_t rp_share_pieces(rp_share share, rp_seat seat, int64_t root) {
+    return share.only_at_root && seat.rank != root ? 0
+           : share.amount == RP_STACK              ? seat.size
+                                                   : share.amount == RP_PIECE;
+}
+
 typedef struct rp_collective_info {
     const char *name;
     rp_share given;

@@ -27,11 +27,7 @@ rp_status rp_invitation_randomise(uint8_t *bytes, size_t size) {
 }
 
 size_t rp_share_bytes(const rp_fabric *fabric, const rp_transfer *t, rp_share share) {
-    bool takes_part =
-        share.amount != RP_NOTHING && (!share.only_at_root || fabric->seat.rank == t->root);
-    return takes_part
-               ? rp_piece_bytes(t) * (share.amount == RP_STACK ? (size_t)fabric->seat.size : 1)
-               : 0;
+    return rp_piece_bytes(t) * (size_t)rp_share_pieces(share, fabric->seat, t->root);
 }
 
 /* Gathers a stack by `kind`, and reduces the first so many of its pieces. */

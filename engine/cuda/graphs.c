@@ -137,8 +137,7 @@ static rp_status capture(const take *t, CUgraph *out_graph) {
     RP_TRY(RP_CU(cuStreamBeginCapture, origin, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
     rp_status status = record_range(t);
     rp_status ended = RP_CU(cuStreamEndCapture, origin, out_graph);
-    rp_status_free(status ? ended : RP_OK);
-    return status ? status : ended;
+    return rp_status_first(status, ended);
 }
 
 static rp_status record(const take *t, CUgraphExec *out_graph) {

@@ -80,8 +80,7 @@ static rp_status queue_group(const rp_transfer *t, rp_seat seat, ncclComm_t rank
     RP_TRY(rp_nccl_status(rp_nccl.ncclGroupStart(), "ncclGroupStart"));
     rp_status status = queue_pairs(t, seat, ranks, stream);
     rp_status ended = rp_nccl_status(rp_nccl.ncclGroupEnd(), "ncclGroupEnd");
-    rp_status_free(status ? ended : RP_OK);
-    return status ? status : ended;
+    return rp_status_first(status, ended);
 }
 
 rp_status rp_nccl_queue(const rp_transfer *t, rp_seat seat, ncclComm_t ranks, CUstream stream) {
