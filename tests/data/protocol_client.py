@@ -1,7 +1,9 @@
-"""A client that follows docs/protocol.md, and shares no code with Reprise.
+"""A small client that follows docs/protocol.md and shares no code with Reprise.
 
-Usage: protocol_client.py URL GRAPH_ID, with the token in REPRISE_TOKEN. It replays the tests' step,
-sum = x . y and w += rate * sum, and loses its connection on the way.
+Usage: REPRISE_TOKEN=TOKEN protocol_client.py URL GRAPH_ID
+
+GRAPH_ID, in hexadecimal, names a graph in the server's cache that computes sum = x . y and
+w += rate * sum.
 """
 
 import asyncio
@@ -9,34 +11,43 @@ import io
 import os
 import struct
 import sys
+from urllib.parse import urlsplit
 
 from websockets.legacy.client import connect
 
 HELLO, CLOSE, UPLOAD, EXECUTE, READ, DESCRIBE_SLOTS = 0x01, 0x02, 0x04, 0x0A, 0x10, 0x28
-HEARTBEAT, FATAL, ERROR, RECEIPT = 0x80, 0x81, 0x82, 0x8C
+HEARTBEAT, FATAL, ERROR, DONE, WELCOME = 0x80, 0x81, 0x82, 0x83, 0x84
+ARRAY, RECEIPT, SLOTS = 0x86, 0x8C, 0x8E
 TOKEN, RESUMABLE, SESSION, RECEIVED = 1, 2, 3, 4
-F32 = 12
-
-
-def number(value):
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + number(value >> 7)
+VERSION, DEVICE, HEARTBEAT_MS, TIMEOUT_S = 1, 0, 1000, 10
+F32, SLOT_KINDS = 12, 7
+REPLAY, X, Y, W, SUM, MISSING = 1, 1, 2, 3, 4, 99
 
 
 def numbers(*values):
-    return b"".join(map(number, values))
+    out = bytearray()
+    for value in values:
+        rest = value
+        while rest >= 0x80:
+            out.append(rest & 0x7F | 0x80)
+            rest >>= 7
+        out.append(rest)
+    return bytes(out)
 
 
 def option(tag, value):
     return numbers(tag, len(value)) + value
 
 
-class Fields(io.BytesIO):
+class Reader(io.BytesIO):
     def number(self):
         value = shift = 0
-        while (byte := self.read(1)[0]) & 0x80:
+        while True:
+            byte = self.read(1)[0]
             value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value
             shift += 7
-        return value | byte << shift
 
     def sized(self):
         return self.read(self.number())
@@ -49,110 +60,115 @@ class Fields(io.BytesIO):
         return found
 
 
-class ServerError(Exception):
-    pass
-
-
 class Session:
-    def __init__(self, url):
-        self.url = url
+    """Keeps every request and never acknowledges, which suits a short session."""
+
+    def __init__(self, url, token):
+        parts = urlsplit(url)
+        host = parts.netloc if parts.port else f"{parts.netloc}:7411"
+        self.url = f"{parts.scheme}://{host}/"
+        self.token = token
+        self.socket = None
         self.secret = b""
         self.requests = []
         self.replies = 0
 
-    async def connect(self):
-        self.socket = await connect(self.url, subprotocols=["reprise"], max_size=None)
-        await self.socket.send(
-            bytes([HELLO])
-            + numbers(1, 0, 1000)
-            + option(TOKEN, os.environ["REPRISE_TOKEN"].encode())
-            + option(RESUMABLE, numbers(1))
-            + option(SESSION, self.secret)
-            + option(RECEIVED, numbers(self.replies))
+    async def open(self):
+        """Opens the session, or resumes it if it has been open before."""
+        self.socket = await connect(
+            self.url, subprotocols=["reprise"], compression=None, max_size=None
         )
-        _, welcome = await self.receive()
-        welcome.number(), welcome.number()
+        hello = bytes([HELLO]) + numbers(VERSION, DEVICE, HEARTBEAT_MS)
+        hello += option(TOKEN, self.token) + option(RESUMABLE, numbers(1))
+        if self.secret:
+            hello += option(SESSION, self.secret) + option(RECEIVED, numbers(self.replies))
+        await self.socket.send(hello)
+        welcome = await self.receive(WELCOME)
+        version, _size_limit = welcome.number(), welcome.number()
+        if version != VERSION:
+            raise RuntimeError(f"unknown version {version}")
         options = welcome.options()
-        self.secret = options[SESSION]
-        for request in self.requests[Fields(options.get(RECEIVED, b"\0")).number() :]:
+        self.secret = self.secret or options[SESSION]
+        received = Reader(options.get(RECEIVED) or numbers(0)).number()
+        for request in self.requests[received:]:
             await self.socket.send(request)
-
-    async def receive(self):
-        while (message := await self.socket.recv())[0] in (HEARTBEAT, RECEIPT):
-            pass
-        fields = Fields(message[1:])
-        if message[0] == FATAL:
-            raise ServerError(fields.number(), fields.read().decode())
-        return message[0], fields
 
     async def send(self, kind, fields=b""):
         self.requests.append(bytes([kind]) + fields)
         await self.socket.send(self.requests[-1])
 
-    async def reply(self):
-        kind, fields = await self.receive()
-        self.replies += 1
-        if kind == ERROR:
-            raise ServerError(fields.number(), fields.read().decode())
-        return fields
+    async def receive(self, expected):
+        kind = HEARTBEAT
+        while kind in (HEARTBEAT, RECEIPT):
+            message = await asyncio.wait_for(self.socket.recv(), TIMEOUT_S)
+            kind, fields = message[0], Reader(message[1:])
+        if kind not in (WELCOME, FATAL):
+            self.replies += 1
+        if kind == expected:
+            return fields
+        if kind in (ERROR, FATAL):
+            raise RuntimeError(f"code {fields.number()}: {fields.read().decode()}")
+        raise RuntimeError(f"expected reply {expected:#x}, got {kind:#x}")
 
-    async def slots(self, graph):
-        """Maps each name to its kind, index and type."""
-        await self.send(DESCRIBE_SLOTS, graph)
-        fields = await self.reply()
-        found = {}
-        for kind in range(7):
-            for index in range(fields.number()):
-                name, type_text, _ = fields.sized(), fields.sized(), fields.number()
-                found[name.decode()] = (kind, index, type_text.decode())
-        return found
+    async def slots(self, graph_id):
+        """Returns the name, type, kind and index of every slot."""
+        await self.send(DESCRIBE_SLOTS, graph_id)
+        reply = await self.receive(SLOTS)
+        slots = []
+        for kind in range(SLOT_KINDS):
+            for index in range(reply.number()):
+                name, type_name, _dtype = reply.sized(), reply.sized(), reply.number()
+                slots.append((name.decode(), type_name.decode(), kind, index))
+        return slots
 
     async def upload(self, tensor, shape, values):
         elements = struct.pack(f"<{len(values)}f", *values)
         await self.send(UPLOAD, numbers(tensor, F32, len(shape), *shape) + elements)
 
-    async def execute(self, replay, repeat, bindings=(), graph=b""):
-        listed = b"".join(numbers(*binding) for binding in bindings)
-        head = numbers(replay, repeat, len(bindings))
-        await self.send(EXECUTE, head + listed + numbers(0, bool(graph)) + graph)
+    async def execute(self, repeat, bindings=(), graph_id=b""):
+        fields = numbers(REPLAY, repeat, len(bindings))
+        fields += b"".join(numbers(*binding) for binding in bindings)
+        await self.send(EXECUTE, fields + numbers(0, 1 if graph_id else 0) + graph_id)
 
-    async def item(self):
-        array = await self.reply()
-        assert (array.number(), array.number()) == (F32, 0)
+    async def receive_float(self):
+        array = await self.receive(ARRAY)
+        if (array.number(), array.number()) != (F32, 0):
+            raise RuntimeError("expected an f32 of rank 0")
         return struct.unpack("<f", array.read())[0]
 
-    async def read(self, tensor):
-        await self.send(READ, numbers(tensor))
-        return await self.item()
 
+async def main(url, graph_id):
+    session = Session(url, os.fsencode(os.environ.get("REPRISE_TOKEN", "")))
+    await session.open()
+    slots = await session.slots(graph_id)
+    print(", ".join(f"{name} {type_name}" for name, type_name, _, _ in slots))
 
-async def main(url, graph):
-    session = Session(url)
-    await session.connect()
-    slots = await session.slots(graph)
-    print(", ".join(f"{name} {slot[2]}" for name, slot in slots.items()))
+    await session.upload(X, [3], [1, 2, 3])
+    await session.upload(Y, [3], [4, 5, 6])
+    await session.upload(W, [], [0])
+    rate = int.from_bytes(struct.pack("<f", 0.5), "little")
+    values = {"x": X, "y": Y, "w": W, "sum": SUM, "rate": rate, "batch": 3}
+    bindings = [(kind, index, values[name]) for name, _, kind, index in slots]
+    await session.execute(3, bindings, graph_id)
+    await session.send(READ, numbers(SUM))
+    await session.send(READ, numbers(W))
+    print("sum", await session.receive_float(), "w", await session.receive_float())
 
-    (half,) = struct.unpack("<I", struct.pack("<f", 0.5))
-    values = {"x": 1, "y": 2, "w": 3, "sum": 4, "rate": half, "batch": 3}
-    await session.upload(values["x"], [3], [1, 2, 3])
-    await session.upload(values["y"], [3], [4, 5, 6])
-    await session.upload(values["w"], [], [0])
-    await session.execute(1, 3, [(*slots[name][:2], values[name]) for name in slots], graph)
-    print("sum", await session.read(values["sum"]), "w", await session.read(values["w"]))
-
-    await session.execute(1, 1)
-    await session.send(READ, numbers(values["w"]))
+    await session.execute(1)
+    await session.send(READ, numbers(W))
     session.socket.transport.abort()
-    await session.connect()
-    print("after resuming w", await session.item())
+    await session.open()
+    print("after resuming w", await session.receive_float())
 
-    try:
-        await session.read(99)
-    except ServerError as error:
-        print("error", error.args[0])
+    await session.send(READ, numbers(MISSING))
+    print("error", (await session.receive(ERROR)).number())
+
     await session.send(CLOSE)
-    await session.reply()
+    await session.receive(DONE)
     await session.socket.close()
 
 
-asyncio.run(main(sys.argv[1], bytes.fromhex(sys.argv[2])))
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    asyncio.run(main(sys.argv[1], bytes.fromhex(sys.argv[2])))
