@@ -107,6 +107,20 @@ Test(commands, a_benchmark_is_timed_and_exported) {
     cr_assert_not(files_equal("case/result0.npy", "case/result2.npy"));
 }
 
+Test(commands, the_matmul_sweep_takes_names_and_extents) {
+    RUN("reprise-bench", "matmuls", "--shape=ragged-small", "--shape=2x3x4x5:tn", "--duration=1",
+        "--export=case", "--json");
+    cr_assert_str_eq(text_at("shapes/0/name"), "ragged-small");
+    cr_assert_eq(number_at("shapes/1/flops"), 2 * (2 * 3 * 4 * 5));
+    cr_assert(file_exists("case/ragged-small.result.npy"));
+    RUN("reprise-bench", "matmuls", "--shape=3x4x5:nt", "--bf16", "--duration=1", "--save=m.rpg");
+    RUN("reprise", "inspect", "m.rpg");
+    CHECK_CONTAINS(last_output(), "bf16[5, 4]");
+    RUN_FAILS(1, "\"3x4\"", "reprise-bench", "matmuls", "--shape=3x4");
+    RUN_FAILS(1, "one shape", "reprise-bench", "matmuls", "--shape=square", "--save=m.rpg");
+    RUN_FAILS(2, "for matmuls", "reprise-bench", "mlp", "--bf16");
+}
+
 Test(commands, three_hundred_lengths_build_at_most_eight_plans) {
     RUN("reprise-bench", "mlp", "--stream", "--duration=1", "--json");
     cr_assert_gt(number_at("median_step_ms"), 0);

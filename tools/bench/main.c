@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Results that --export saves for a workload that trains. */
@@ -24,9 +25,11 @@ typedef struct settings {
     const workload *workload; /* one of these two is set */
     study *study;
     const char *device;
+    const char *target;
     const char *export;
     const char *save;
     code_options code;
+    matmul_options matmuls;
     int64_t threads;
     int64_t duration_ms;
     int64_t every;
@@ -97,12 +100,13 @@ static rp_status run(const settings *chosen, bench *work) {
     /* With a warm cache there would be no plans to count. */
     rp_device_options options = device_options_of(&chosen->code);
     options.threads = (int)chosen->threads;
+    options.target = chosen->target;
     options.cache = chosen->workload ? NULL : "off";
     RP_TRY(rp_device_open(chosen->device, &options, &work->device));
     if (chosen->study) {
-        return chosen->study(&(study_setup){work->device, chosen->device, &options,
-                                            (double)chosen->duration_ms, chosen->every,
-                                            chosen->json});
+        return chosen->study(&(study_setup){
+            work->device, chosen->device, &options, (double)chosen->duration_ms, chosen->every,
+            chosen->json, chosen->export, chosen->save, chosen->matmuls});
     }
     RP_TRY(workload_capture(chosen->workload, &work->graph));
     RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
@@ -130,8 +134,8 @@ static study *find_study(const char *name) {
         const char *name;
         study *run;
     } studies[] = {
-        {"growth", bench_growth},       {"lengths", bench_lengths}, {"profiling", bench_profiling},
-        {"recording", bench_recording}, {"server", bench_server},
+        {"growth", bench_growth},       {"lengths", bench_lengths},     {"matmuls", bench_matmuls},
+        {"profiling", bench_profiling}, {"recording", bench_recording}, {"server", bench_server},
     };
     for (size_t i = 0; i < COUNT_OF(studies); i++) {
         if (strcmp(name, studies[i].name) == 0) {
@@ -141,6 +145,30 @@ static study *find_study(const char *name) {
     return NULL;
 }
 
+static void check_usage(const char *command, const settings *chosen) {
+    if (!chosen->workload && !chosen->study) {
+        usage_error(command, "there is no workload \"%s\"", chosen->name);
+    }
+    if (chosen->stream && (chosen->first_step || chosen->export)) {
+        usage_error(command, "--stream goes with neither --first-step nor --export");
+    }
+    if (chosen->threads > INT_MAX) {
+        usage_error(command, "--threads is at most %d", INT_MAX);
+    }
+    if (chosen->study && (chosen->first_step || chosen->stream)) {
+        usage_error(command, "%s takes neither --first-step nor --stream", chosen->name);
+    }
+    if (chosen->study == bench_matmuls) {
+        return;
+    }
+    if (chosen->study && (chosen->export || chosen->save)) {
+        usage_error(command, "%s takes neither --export nor --save", chosen->name);
+    }
+    if (chosen->matmuls.shapes.count || chosen->matmuls.bf16 || chosen->matmuls.on_request) {
+        usage_error(command, "--shape, --bf16 and --on-request are for matmuls");
+    }
+}
+
 static settings parse(const char *command, int argc, char **argv) {
     settings chosen = {.device = "cpu", .duration_ms = 1000, .every = 7};
     const option options[] = {
@@ -148,6 +176,8 @@ static settings parse(const char *command, int argc, char **argv) {
          .text = &chosen.device},
         {"--threads", "N", "of a local device (REPRISE_THREADS, else all CPUs)",
          .number = &chosen.threads, .least = 1},
+        {"--target", "T", "of a local device: native (the default), x86-64-v3...",
+         .text = &chosen.target},
         CODE_OPTIONS(chosen.code),
         {"--duration", "MS", "how long to measure (1000)", .number = &chosen.duration_ms,
          .least = 1},
@@ -159,6 +189,11 @@ static settings parse(const char *command, int argc, char **argv) {
         {"--save", "F.rpg", "save the graph, its state and its inputs", .text = &chosen.save},
         {"--every", "N", "for lengths: time every N-th of them (7)", .number = &chosen.every,
          .least = 1},
+        {"--shape", "S", "for matmuls: part of a name, or [BATCHx]MxKxN[:nt|:tn|:tt] (all)",
+         .list = &chosen.matmuls.shapes},
+        {"--bf16", NULL, "for matmuls: in place of f32", .flag = &chosen.matmuls.bf16},
+        {"--on-request", NULL, "for matmuls: time a shape for each line \"NAME MS\" of the input",
+         .flag = &chosen.matmuls.on_request},
         {"--json", NULL, "print the result as JSON", .flag = &chosen.json},
         {0},
     };
@@ -167,6 +202,7 @@ static settings parse(const char *command, int argc, char **argv) {
                    "matmul1024 or matmul128.\n\"lengths\" runs 300 sequence lengths through one "
                    "attention graph, against specialised code.\n\"growth\" compiles graphs of "
                    "1,000 to 100,000 ops.\n\"recording\" times the ops of a stream.\n"
+                   "\"matmuls\" times 30 shapes of matrix products.\n"
                    "\"profiling\" compares a profile's kernel times with the step.\n"
                    "\"server\" times a server on loopback against bare TCP.",
         .example = "reprise-bench mlp --threads 2 --json",
@@ -176,24 +212,9 @@ static settings parse(const char *command, int argc, char **argv) {
     };
     parse_options(command, &syntax, argc, argv);
     code_options_require_local(command, &chosen.code, chosen.device);
-    if (chosen.stream && (chosen.first_step || chosen.export)) {
-        usage_error(command, "--stream goes with neither --first-step nor --export");
-    }
-    if (chosen.threads > INT_MAX) {
-        usage_error(command, "--threads is at most %d", INT_MAX);
-    }
     chosen.workload = find_workload(chosen.name);
-    if (chosen.workload) {
-        return chosen;
-    }
     chosen.study = find_study(chosen.name);
-    if (!chosen.study) {
-        usage_error(command, "there is no workload \"%s\"", chosen.name);
-    }
-    if (chosen.first_step || chosen.export || chosen.save || chosen.stream) {
-        usage_error(command, "%s takes none of --first-step, --stream, --export and --save",
-                    chosen.name);
-    }
+    check_usage(command, &chosen);
     return chosen;
 }
 
@@ -205,5 +226,6 @@ int main(int argc, char **argv) {
     rp_graph_release(work.graph);
     rp_device_release(work.device);
     code_options_release(&chosen.code);
+    free(chosen.matmuls.shapes.items);
     return finish("reprise-bench", status);
 }

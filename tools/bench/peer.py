@@ -11,12 +11,16 @@ import time
 from pathlib import Path
 
 import numpy as np
-from case import Case, Peer
+from case import Array, Case, Peer
 
 GROUP_MS = 10
 LEAST_GROUPS = 3
 # Relative to the largest element: far above f32 rounding, far below the effect of a step.
 TOLERANCE = 5e-5
+
+
+class MismatchError(Exception):
+    pass
 
 
 def create(name: str, case: Case) -> Peer:
@@ -38,6 +42,14 @@ def create(name: str, case: Case) -> Peer:
     return torch_peer.create(case, compiled=name == "compile")
 
 
+def require_close(what: str, result: Array, expected: Array, tolerance: float = TOLERANCE) -> None:
+    if result.shape != expected.shape:
+        raise MismatchError(f"{what} has shape {result.shape}, not {expected.shape}")
+    error = np.abs(result - expected).max() / np.abs(expected).max()
+    if not error <= tolerance:
+        raise MismatchError(f"{what} differs from Reprise's by {error:.2g} of its size")
+
+
 def check(peer: Peer, folder: Path) -> None:
     """Raises unless the first results are those of Reprise."""
     paths = sorted(folder.glob("result[0-9].npy"))
@@ -45,12 +57,7 @@ def check(peer: Peer, folder: Path) -> None:
         raise RuntimeError(f"{folder} has no results to compare with")
     peer.reset()
     for number, path in enumerate(paths, start=1):
-        expected, result = np.load(path), peer.fetch(peer.step())
-        if result.shape != expected.shape:
-            raise RuntimeError(f"the result has shape {result.shape}, not {expected.shape}")
-        error = np.abs(result - expected).max() / np.abs(expected).max()
-        if not error <= TOLERANCE:
-            raise RuntimeError(f"step {number} differs from Reprise's by {error:.2g} of its size")
+        require_close(f"step {number}", peer.fetch(peer.step()), np.load(path))
 
 
 def now_ms() -> float:

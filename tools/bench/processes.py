@@ -39,6 +39,7 @@ def peer_environment(peer: str, threads: int, caches: Path) -> dict[str, str]:
     # These override OpenBLAS's own choice of kernels and block sizes.
     environment.pop("OPENBLAS_CORETYPE", None)
     environment.pop("OPENBLAS_L2_SIZE", None)
+    environment.pop("ONEDNN_MAX_CPU_ISA", None)
     sleef = Path(sys.prefix, "lib", "libsleef.so")
     if peer.startswith("compile") and sleef.exists():
         environment["LD_PRELOAD"] = str(sleef)

@@ -2,7 +2,15 @@
 #ifndef RP_TOOLS_BENCH_STUDY_H
 #define RP_TOOLS_BENCH_STUDY_H
 
+#include "common/options.h"
+
 #include <reprise/device.h>
+
+typedef struct matmul_options {
+    text_list shapes; /* parts of names, or extents (shapes.h); none means all */
+    bool bf16;
+    bool on_request; /* lists the shapes, then times one for each line "NAME MS" of the input */
+} matmul_options;
 
 typedef struct study_setup {
     rp_device *device; /* which has no cache */
@@ -11,6 +19,9 @@ typedef struct study_setup {
     double duration_ms;
     int64_t every;
     bool json;
+    const char *export; /* these three are for matmuls alone */
+    const char *save;
+    matmul_options matmuls;
 } study_setup;
 
 typedef rp_status study(const study_setup *setup);
@@ -21,6 +32,9 @@ RP_MUST_USE rp_status bench_growth(const study_setup *setup);
 /* What it costs to leave a dim open: many sequence lengths through one attention graph. Each
  * `every`-th is timed against a graph that is captured for that length. */
 RP_MUST_USE rp_status bench_lengths(const study_setup *setup);
+
+/* Matrix products of many shapes, among which the duration is divided. */
+RP_MUST_USE rp_status bench_matmuls(const study_setup *setup);
 
 /* How well a profile's kernel times add up to the step, and what profiling costs. It opens two
  * sessions, and profiles only one. */
