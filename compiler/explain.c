@@ -113,6 +113,19 @@ static void print_stages(explanation *e) {
     }
 }
 
+/* Its size depends on the dims, so a plan in which a size varies has none yet. */
+static void print_arena(explanation *e) {
+    const rp_plan *plan = &e->compiled.plan;
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        if (!rp_extent_is_constant(plan->buffers.items[i].bytes)) {
+            return;
+        }
+    }
+    int64_t *offsets = RP_NEW(&e->arena, int64_t, plan->buffers.count);
+    rp_print(&e->text, "arena: %" PRId64 " bytes\n",
+             rp_plan_lay_out(plan, NULL, &e->arena, offsets));
+}
+
 static void print_plan(explanation *e) {
     const rp_plan *plan = &e->compiled.plan;
     rp_print(&e->text, "plan for %s: %u launches of %u kernels in %u stages\n",
@@ -120,6 +133,7 @@ static void print_plan(explanation *e) {
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
         print_buffer(e, i);
     }
+    print_arena(e);
     print_stages(e);
 }
 

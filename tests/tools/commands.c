@@ -107,6 +107,34 @@ Test(commands, a_benchmark_is_timed_and_exported) {
     cr_assert_not(files_equal("case/result0.npy", "case/result2.npy"));
 }
 
+Test(commands, a_saved_step_is_timed_like_a_workload) {
+    RUN("reprise-bench", "tiny", "--first-step", "--save=tiny.rpg");
+    RUN("reprise-bench", "tiny.rpg", "--duration=1", "--json");
+    cr_assert_gt(number_at("mean_step_ms"), 0);
+    cr_assert_gt(number_at("resident_bytes"), 0);
+    RUN_FAILS(1, "absent.rpg", "reprise-bench", "absent.rpg");
+    RUN_FAILS(2, "graph file", "reprise-bench", "tiny.rpg", "--stream");
+}
+
+Test(commands, a_plan_gives_its_arena_only_if_no_size_varies) {
+    save_tally(RP_VARIES);
+    RUN("reprise", "inspect", "tally.rpg", "--plan");
+    CHECK_CONTAINS(last_output(), "\narena: ");
+    cr_assert_eq(remove("tally.inputs.safetensors"), 0);
+    RUN("reprise", "inspect", "tally.rpg", "--plan");
+    cr_assert_null(strstr(last_output(), "\narena: "));
+}
+
+Test(commands, the_roofline_and_the_workspace_of_attention_are_measured) {
+    RUN("reprise-bench", "roofline", "--threads=2", "--duration=1", "--json");
+    cr_assert_geq(number_at("gflops_per_s"), number_at("matmul_gflops_per_s"));
+    cr_assert_gt(number_at("gb_per_s"), 0);
+    RUN_FAILS(2, "--threads", "reprise-bench", "roofline");
+    RUN("reprise-bench", "attention", "--json");
+    cr_assert_eq(number_at("contexts/2/context"), 4096);
+    cr_assert_gt(number_at("contexts/2/workspace_bytes"), 0);
+}
+
 Test(commands, the_matmul_sweep_takes_names_and_extents) {
     RUN("reprise-bench", "matmuls", "--shape=ragged-small", "--shape=2x3x4x5:tn", "--duration=1",
         "--export=case", "--json");

@@ -7,12 +7,13 @@ gives the loss.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from case import MOMENTUM, Case, Peer
 from peer import check, measure_step, reply
-from torch_peer import MODELS
+from torch_peer import MODELS, Tensor
 
 import reprise.torch
 
@@ -24,22 +25,29 @@ OPTIMIZERS = {
 }
 
 
-def create(case: Case, path: Path, keeps_gradients: bool) -> Peer:
-    parameters = [torch.tensor(array, requires_grad=True) for array in case.parameters]
+def capture(
+    case: Case,
+    model: Callable[[Tensor, Tensor], Tensor],
+    parameters: list[Tensor],
+    modules: list[object],
+    path: Path,
+    keeps_gradients: bool = False,
+) -> Peer:
+    """The training step of `model`, which is saved at `path`."""
     x, y = map(torch.tensor, case.inputs)
     optimizer = OPTIMIZERS[case.optimizer or ""](parameters, case.learning_rate)
 
     def train(x: object, y: object) -> object:
         if keeps_gradients:
             optimizer.zero_grad()
-        loss = MODELS[case.workload](iter(parameters), x, y)
+        loss = model(x, y)
         loss.backward()
         optimizer.step()
         if not keeps_gradients:
             optimizer.zero_grad()
         return loss
 
-    step = reprise.torch.capture(train, (x, y), state=[optimizer], device=case.device)
+    step = reprise.torch.capture(train, (x, y), state=[*modules, optimizer], device=case.device)
     step.save(path)
 
     def reset() -> None:
@@ -53,6 +61,15 @@ def create(case: Case, path: Path, keeps_gradients: bool) -> Peer:
     return Peer(f"PyTorch {torch.__version__}", lambda: step(x, y), torch.Tensor.numpy, reset)
 
 
+def create(case: Case, path: Path, keeps_gradients: bool) -> Peer:
+    parameters = [torch.tensor(array, requires_grad=True) for array in case.parameters]
+
+    def model(x: Tensor, y: Tensor) -> Tensor:
+        return MODELS[case.workload](iter(parameters), x, y)
+
+    return capture(case, model, parameters, [], path, keeps_gradients)
+
+
 def main() -> None:
     workload, folder, device = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
     case = Case.load(workload, folder, device)
@@ -60,7 +77,7 @@ def main() -> None:
         name: create(case, folder / f"{name}.rpg", name == "kept") for name in ("cleared", "kept")
     }
     for peer in peers.values():
-        check(peer, folder)
+        check(peer, workload, folder)
     reply()
     for line in sys.stdin:
         form, duration = line.split()

@@ -8,12 +8,15 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import chart
 import part_matmuls
+import part_memory
 import part_start_up
 import part_steps
 import part_studies
+import part_threads
 from case import WORKLOADS
-from harness import HERE, PEERS, Bench, cpu_name, is_gpu, note
+from harness import HERE, PEERS, Bench, Results, cpu_name, is_gpu, note
 from peer import MismatchError
 from processes import ProcessError
 
@@ -23,6 +26,8 @@ GPU_PEERS = ["eager", "compile", "compile-step"]
 PARTS: dict[str, Callable[[Bench], None]] = {
     "steps": part_steps.steps,
     "matmuls": part_matmuls.matmuls,
+    "threads": part_threads.threads,
+    "memory": part_memory.memory,
     "start-up": part_start_up.start_up,
     "lengths": part_studies.lengths,
     "growth": part_studies.growth,
@@ -34,7 +39,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 }
 
 
-def run(options: argparse.Namespace, folder: Path) -> None:
+def run(options: argparse.Namespace, folder: Path) -> Results:
     bench = Bench(options, folder)
     bench.results = {"cpu": cpu_name(), "threads": options.threads, **bench.results}
     bench.show(
@@ -44,10 +49,22 @@ def run(options: argparse.Namespace, folder: Path) -> None:
     for name, part in PARTS.items():
         if name in options.parts:
             part(bench)
-            if options.output:
-                options.output.write_text(json.dumps(bench.results) + "\n")
+            bench.save_results()
     if options.json:
         print(json.dumps(bench.results))
+    return bench.results
+
+
+def merge(paths: list[Path]) -> Results:
+    """A workload's figures are those of the last file that has it."""
+    runs: list[Results] = [json.loads(path.read_text()) for path in paths]
+    if not all(isinstance(run, dict) and "targets" in run for run in runs):
+        raise ValueError("--from takes files that --output wrote, with the part steps")
+    if len({(run["cpu"], run["threads"]) for run in runs}) > 1:
+        raise ValueError("the files of --from differ in their CPU or their threads")
+    return runs[0] | {
+        "targets": {name: row for run in runs for name, row in run["targets"].items()}
+    }
 
 
 def parse_options() -> argparse.Namespace:
@@ -61,11 +78,14 @@ def parse_options() -> argparse.Namespace:
     add("--peers", nargs="*", choices=PEERS, help="(all that run on the device)")
     add("--parts", nargs="+", choices=PARTS, help="(all; steps if workloads are named)")
     add("--rounds", type=int, default=5, help="(5)")
-    add("--duration", type=int, default=500, metavar="MS", help="of each measurement (500)")
+    add("--duration", type=int, default=300, metavar="MS", help="of each measurement (300)")
     add("--threads", type=int, default=2, help="also the CPUs that everything is kept on (2)")
     add("--device", default="cpu", help="Reprise's device (cpu); the peers share a cuda:N")
     add("--program", default=str(HERE.parent.parent / "build/bin/reprise-bench"))
     add("--shapes", nargs="+", default=[], metavar="S", help="as reprise-bench --shape takes (all)")
+    add("--peer-caches", type=Path, metavar="DIR", help="keep what the peers compile for steps")
+    add("--chart", type=Path, metavar="F.svg", help="draw each ratio and its target")
+    add("--from", nargs="+", type=Path, dest="saved", metavar="F.json", help="only draw these")
     add("--output", type=Path, metavar="F.json", help="also save the JSON, after each part")
     add("--json", action="store_true", help="print the results as JSON")
     options = parser.parse_args()
@@ -80,6 +100,11 @@ def parse_options() -> argparse.Namespace:
     if unable := set(options.peers) - set(able):
         parser.error(f"these peers run only on the CPU: {', '.join(sorted(unable))}")
     options.parts = options.parts or (["steps"] if options.workloads else list(PARTS))
+    if options.saved and not options.chart:
+        parser.error("--from needs --chart")
+    draws_steps = "steps" in options.parts and options.peers and options.device == "cpu"
+    if options.chart and not (options.saved or draws_steps):
+        parser.error("--chart needs --from, or the part steps with a peer on the device cpu")
     return options
 
 
@@ -89,8 +114,10 @@ def main() -> int:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     try:
         with tempfile.TemporaryDirectory(prefix="reprise-bench-") as folder:
-            run(options, Path(folder))
-    except (ProcessError, MismatchError, OSError) as error:
+            results = merge(options.saved) if options.saved else run(options, Path(folder))
+        if options.chart:
+            options.chart.write_text(chart.draw(results))
+    except (ProcessError, MismatchError, OSError, ValueError) as error:
         note("")
         print(f"tools/dev bench: error: {error}", file=sys.stderr)
         return 1

@@ -1,15 +1,19 @@
 """What the parts of the benchmark share: starting the contenders, taking turns, and reporting."""
 
 import argparse
+import json
+import math
 import platform
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from case import MATMULS, OPTIMIZERS, WORKLOADS
-from processes import Process, peer_environment, reprise_environment
+from case import LEARNING_RATES, LONG_WORKLOADS, MATMULS, OPTIMIZERS, WORKLOADS
+from graphs import Plan
+from processes import Process, ProcessError, peer_environment, reprise_environment
 
 HERE = Path(__file__).resolve().parent
 
@@ -32,15 +36,23 @@ class Bench:
         self.options = options
         self.folder = folder
         self.caches = folder / "caches"
+        self.peer_caches: Path = (options.peer_caches or self.caches).resolve()
         self.results: Results = {"steps": {}, "start_up": {}}
+        self._cli = str(Path(options.program).with_name("reprise"))
+        self._profiles: dict[str, Results] = {}
 
     def show(self, heading: str, lines: list[str]) -> None:
         note("")
         if not self.options.json:
             print(heading, *(line.rstrip() for line in lines), sep="\n  ", flush=True)
 
+    def save_results(self) -> None:
+        if self.options.output:
+            self.options.output.write_text(json.dumps(self.results) + "\n")
+
     def command(self, workload: str, *arguments: str) -> list[str]:
-        command = [self.options.program, workload, "--json", "--device", self.options.device]
+        subject = self.graph(workload) if workload in LEARNING_RATES else workload
+        command = [self.options.program, subject, "--json", "--device", self.options.device]
         return [*command, "--threads", str(self.options.threads), *arguments]
 
     def reprise(self, workload: str, *arguments: str, caches: Path | None = None) -> Process:
@@ -51,11 +63,26 @@ class Bench:
 
     def cli(self, *arguments: str, caches: Path | None = None) -> Process:
         """Runs reprise to its end."""
-        program = str(Path(self.options.program).with_name("reprise"))
         environment = reprise_environment(caches or self.caches)
         environment["REPRISE_THREADS"] = str(self.options.threads)
-        with Process([program, *arguments, "--json"], environment) as process:
+        with Process([self._cli, *arguments, "--json"], environment) as process:
             return process
+
+    def listing(self, graph: str) -> str:
+        done = subprocess.run([self._cli, "inspect", graph], capture_output=True, check=False)
+        if done.returncode != 0:
+            raise ProcessError(done.stderr.decode().rstrip())
+        return done.stdout.decode()
+
+    def plan(self, workload: str) -> Plan:
+        return Plan.parse(self.cli("inspect", self.graph(workload), "--plan").report["explanation"])
+
+    def profile(self, workload: str) -> Results:
+        if workload not in self._profiles:
+            arguments = ["profile", self.graph(workload), "--no-roofline"]
+            arguments += ["--steps", "1"] if workload in LONG_WORKLOADS else []
+            self._profiles[workload] = self.cli(*arguments).report
+        return self._profiles[workload]
 
     def step_ms(self, workload: str, *arguments: str) -> float:
         process = self.reprise(workload, "--duration", str(self.options.duration), *arguments)
@@ -72,19 +99,27 @@ class Bench:
         environment["REPRISE_LIBRARY"] = str(build / "lib" / "libreprise.so.0")
         return Process([sys.executable, str(HERE / script), *arguments], environment)
 
+    def captured_model(self, workload: str) -> Process:
+        """Once started, it has written the workload's data and its graph."""
+        data, graph = str(self.folder / workload), str(self.folder / f"{workload}.rpg")
+        return self.python("captured_model.py", workload, data, self.options.device, graph)
+
+    def _save(self, workload: str, option: str, path: Path) -> Path:
+        if path.exists():
+            return path
+        if workload in LEARNING_RATES:
+            with self.captured_model(workload):
+                return path
+        self.reprise(workload, "--first-step", option, str(path))
+        return path
+
     def data(self, workload: str) -> Path:
         """The folder of its weights, inputs and first results."""
-        data = self.folder / workload
-        if not data.exists():
-            self.reprise(workload, "--first-step", "--export", str(data))
-        return data
+        return self._save(workload, "--export", self.folder / workload)
 
     def graph(self, workload: str) -> str:
         """The file of its step, with its state and inputs beside it."""
-        graph = self.folder / f"{workload}.rpg"
-        if not graph.exists():
-            self.reprise(workload, "--first-step", "--save", str(graph))
-        return str(graph)
+        return str(self._save(workload, "--save", self.folder / f"{workload}.rpg"))
 
     def peer(self, name: str, workload: str, caches: Path) -> Process:
         command = [sys.executable, str(HERE / "peer.py"), name, workload, str(self.data(workload))]
@@ -128,6 +163,15 @@ def describe_step(name: str, result: Results) -> str:
         f"{name:<13}{result['median_step_ms']:>10.4g} ms  {spread:<24}{result['ratio']:>7.2f}x"
         f"  {result['version']}"
     )
+
+
+def round_down(figure: float) -> float:
+    """To two decimals, so that a figure below its target is never shown as equal to it."""
+    return math.floor(round(100 * figure, 9)) / 100
+
+
+def verdict(met: bool | None) -> str:
+    return {True: "pass", False: "miss", None: "undecided"}[met]
 
 
 def is_gpu(device: str) -> bool:

@@ -2,15 +2,30 @@
 as [inputs, outputs] and images with their channels last."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from case import BETA1, BETA2, EPSILON, HEADS, LAYERS, MOMENTUM, WEIGHT_DECAY, Array, Case, Peer
+from case import (
+    BETA1,
+    BETA2,
+    EPSILON,
+    GPT2,
+    HEADS,
+    LAYERS,
+    MOMENTUM,
+    RESNET,
+    WEIGHT_DECAY,
+    Array,
+    Case,
+    Peer,
+)
 
 Tensor = Any
 Weights = Iterator[Tensor]
+LAYOUTS = ("NHWC", "HWIO", "NHWC")
 
 
 def dense(p: Weights, x: Tensor) -> Tensor:
@@ -39,8 +54,7 @@ def mlp(p: Weights, x: Tensor, y: Tensor) -> Tensor:
 
 def cnn(p: Weights, x: Tensor, y: Tensor) -> Tensor:
     for _ in range(2):
-        layouts = ("NHWC", "HWIO", "NHWC")
-        x = jax.lax.conv_general_dilated(x, next(p), (1, 1), "SAME", dimension_numbers=layouts)
+        x = jax.lax.conv_general_dilated(x, next(p), (1, 1), "SAME", dimension_numbers=LAYOUTS)
         x = jax.nn.relu(x + next(p))
         batch, height, width, channels = x.shape
         x = x.reshape(batch, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
@@ -48,15 +62,45 @@ def cnn(p: Weights, x: Tensor, y: Tensor) -> Tensor:
     return cross_entropy(dense(p, x), y)
 
 
-def gpt(p: Weights, x: Tensor, y: Tensor) -> Tensor:
-    batch, context = x.shape
-    x = (next(p)[x] + next(p)).reshape(batch * context, -1)
-    for _ in range(LAYERS):
+def convolve_and_norm(p: Weights, x: Tensor, stride: int) -> Tensor:
+    """It keeps no running statistics, which no loss depends on."""
+    w = next(p)
+    padding = [(len(w) // 2, len(w) // 2)] * 2
+    x = jax.lax.conv_general_dilated(x, w, (stride, stride), padding, dimension_numbers=LAYOUTS)
+    return jax.nn.standardize(x, axis=(0, 1, 2), epsilon=1e-5) * next(p) + next(p)
+
+
+def resnet18(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    x = jax.nn.relu(convolve_and_norm(p, x, 2))
+    padding = ((0, 0), (1, 1), (1, 1), (0, 0))
+    x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), padding)
+    for inputs, outputs in pairwise(RESNET.widths):
+        stride = outputs // inputs
+        branch = convolve_and_norm(p, jax.nn.relu(convolve_and_norm(p, x, stride)), 1)
+        x = jax.nn.relu(branch + (convolve_and_norm(p, x, stride) if stride > 1 else x))
+    return cross_entropy(dense(p, x.mean(axis=(1, 2))), y)
+
+
+def transformer(p: Weights, embedded: Tensor, layers: int, head_count: int) -> Tensor:
+    batch, context, _ = embedded.shape
+    x = embedded.reshape(batch * context, -1)
+    for _ in range(layers):
         qkv = jnp.split(dense(p, norm(p, x)), 3, axis=-1)
-        heads = [part.reshape(batch, context, HEADS, -1) for part in qkv]
+        heads = [part.reshape(batch, context, head_count, -1) for part in qkv]
         x += dense(p, jax.nn.dot_product_attention(*heads, is_causal=True).reshape(x.shape))
         x += dense(p, jax.nn.gelu(dense(p, norm(p, x)), approximate=True))
-    return cross_entropy(dense(p, norm(p, x)), y.ravel())
+    return norm(p, x)
+
+
+def gpt(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    x = transformer(p, next(p)[x] + next(p), LAYERS, HEADS)
+    return cross_entropy(dense(p, x), y.ravel())
+
+
+def gpt2(p: Weights, x: Tensor, y: Tensor) -> Tensor:
+    tokens, positions = next(p), next(p)
+    x = transformer(p, tokens[x] + positions[: x.shape[1]], GPT2.layers, GPT2.heads)
+    return cross_entropy(x @ tokens.T, y.ravel())
 
 
 def lstm(p: Weights, x: Tensor, y: Tensor) -> Tensor:
@@ -75,6 +119,8 @@ MODELS: dict[str, Any] = {
     "cnn": cnn,
     "gpt": gpt,
     "lstm": lstm,
+    "resnet18": resnet18,
+    "gpt2": gpt2,
     "chain": lambda _, x: jax.nn.gelu(1.5 * x + 0.25, approximate=True) * jax.nn.sigmoid(x) + x,
     "softmax": lambda _, x: jax.nn.softmax(x),
     "layernorm": norm,
@@ -85,10 +131,11 @@ MODELS: dict[str, Any] = {
 
 def arrange(case: Case) -> tuple[list[Array], list[Array]]:
     parameters, inputs = list(case.parameters), list(case.inputs)
-    if case.workload == "cnn":
+    if inputs[0].ndim == 4:
         inputs[0] = inputs[0].transpose(0, 2, 3, 1)
+    if case.workload == "cnn":
         parameters[4] = parameters[4].reshape(-1, 64, 49).transpose(0, 2, 1).reshape(-1, 3136)
-    tables = 2 if case.workload == "gpt" else 0
+    tables = 2 if case.workload in ("gpt", "gpt2") else 0
     weights = [p.transpose(2, 3, 1, 0) if p.ndim == 4 else p.T for p in parameters[tables:]]
     return parameters[:tables] + weights, inputs
 
@@ -144,7 +191,7 @@ def create(case: Case) -> Peer:
         return result
 
     def reset() -> None:
-        nonlocal state
-        state = initial_state(case.optimizer, parameters)
+        state.clear()
+        state.update(initial_state(case.optimizer, parameters))
 
     return Peer(f"JAX {jax.__version__}", step, np.asarray, reset)

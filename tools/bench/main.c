@@ -22,8 +22,9 @@ enum {
 
 typedef struct settings {
     const char *name;
-    const workload *workload; /* one of these two is set */
+    const workload *workload; /* one of these three is set */
     study *study;
+    bool is_file;
     const char *device;
     const char *target;
     const char *export;
@@ -71,20 +72,26 @@ static rp_status export_case(const workload *chosen, bench *work, const char *fo
     return RP_OK;
 }
 
-/* `step_ms` is 0 after --first-step, and `first_step_ms` after --stream. */
-static rp_status report(const settings *chosen, bench *work, double first_step_ms, double step_ms) {
+static json_t *json_if_measured(double ms) {
+    return ms > 0 ? json_real(ms) : NULL;
+}
+
+/* `step` is 0 after --first-step. After --stream, its mean and `first_step_ms` are 0. */
+static rp_status report(const settings *chosen, bench *work, double first_step_ms,
+                        step_times step) {
     uint64_t compiled = 0;
     RP_TRY(rp_device_counter(work->device, RP_COUNTER_KERNELS_COMPILED, &compiled));
     int64_t peak = peak_memory_bytes();
     if (chosen->json) {
         return print_json(json_pack(
-            "{s:s, s:s, s:o*, s:o*, s:I, s:I}", "workload", chosen->name, "device", chosen->device,
-            "median_step_ms", step_ms > 0 ? json_real(step_ms) : NULL, "first_step_ms",
-            first_step_ms > 0 ? json_real(first_step_ms) : NULL, "kernels_compiled",
-            (json_int_t)compiled, "peak_memory_bytes", (json_int_t)peak));
+            "{s:o, s:s, s:o*, s:o*, s:o*, s:I, s:I, s:I}", "workload", json_from_path(chosen->name),
+            "device", chosen->device, "median_step_ms", json_if_measured(step.median_ms),
+            "mean_step_ms", json_if_measured(step.mean_ms), "first_step_ms",
+            json_if_measured(first_step_ms), "kernels_compiled", (json_int_t)compiled,
+            "peak_memory_bytes", (json_int_t)peak, "resident_bytes", (json_int_t)resident_bytes()));
     }
-    if (step_ms > 0) {
-        printf("median step       %.4g ms\n", step_ms);
+    if (step.median_ms > 0) {
+        printf("median step       %.4g ms\n", step.median_ms);
     }
     if (first_step_ms > 0) {
         printf("first step        %.1f ms after the start of main\n", first_step_ms);
@@ -94,6 +101,26 @@ static rp_status report(const settings *chosen, bench *work, double first_step_m
     return RP_OK;
 }
 
+static rp_status load_companion(rp_replay *replay, const char *graph_path, const char *part,
+                                rp_status (*load)(rp_replay *, const char *)) {
+    char *path = NULL;
+    RP_TRY(rp_companion_path(graph_path, part, &path));
+    rp_status status = load(replay, path);
+    rp_free(path);
+    return status;
+}
+
+static rp_status prepare(const settings *chosen, bench *work) {
+    RP_TRY(chosen->is_file ? rp_graph_load(chosen->name, &work->graph)
+                           : workload_capture(chosen->workload, &work->graph));
+    RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
+    if (!chosen->is_file) {
+        return workload_bind_random(chosen->workload, work->graph, work->replay);
+    }
+    RP_TRY(load_companion(work->replay, chosen->name, "state", rp_replay_load_state));
+    return load_companion(work->replay, chosen->name, "inputs", rp_replay_load_inputs);
+}
+
 static rp_status run(const settings *chosen, bench *work) {
     double start = now_ms();
     use_huge_pages_for_heap();
@@ -101,32 +128,30 @@ static rp_status run(const settings *chosen, bench *work) {
     rp_device_options options = device_options_of(&chosen->code);
     options.threads = (int)chosen->threads;
     options.target = chosen->target;
-    options.cache = chosen->workload ? NULL : "off";
+    options.cache = chosen->study ? "off" : NULL;
     RP_TRY(rp_device_open(chosen->device, &options, &work->device));
     if (chosen->study) {
         return chosen->study(&(study_setup){
             work->device, chosen->device, &options, (double)chosen->duration_ms, chosen->every,
             chosen->json, chosen->export, chosen->save, chosen->matmuls});
     }
-    RP_TRY(workload_capture(chosen->workload, &work->graph));
-    RP_TRY(rp_replay_create(work->device, work->graph, &work->replay));
-    RP_TRY(workload_bind_random(chosen->workload, work->graph, work->replay));
+    RP_TRY(prepare(chosen, work));
     RP_TRY(chosen->save ? rp_replay_save(work->replay, chosen->save) : RP_OK);
     if (chosen->stream) {
         double step_ms = 0;
         RP_TRY(measure_stream(chosen->workload, work->device, work->replay,
                               (double)chosen->duration_ms, &step_ms));
-        return report(chosen, work, 0, step_ms);
+        return report(chosen, work, 0, (step_times){.median_ms = step_ms});
     }
     RP_TRY(chosen->export ? export_case(chosen->workload, work, chosen->export)
                           : rp_replay_run(work->replay));
     RP_TRY(rp_device_sync(work->device));
     double first_step_ms = now_ms() - start;
-    double step_ms = 0;
+    step_times step = {0};
     if (!chosen->first_step) {
-        RP_TRY(measure_step(work->device, work->replay, (double)chosen->duration_ms, &step_ms));
+        RP_TRY(measure_step_times(work->device, work->replay, (double)chosen->duration_ms, &step));
     }
-    return report(chosen, work, first_step_ms, step_ms);
+    return report(chosen, work, first_step_ms, step);
 }
 
 static study *find_study(const char *name) {
@@ -134,8 +159,10 @@ static study *find_study(const char *name) {
         const char *name;
         study *run;
     } studies[] = {
-        {"growth", bench_growth},       {"lengths", bench_lengths},     {"matmuls", bench_matmuls},
-        {"profiling", bench_profiling}, {"recording", bench_recording}, {"server", bench_server},
+        {"attention", bench_attention}, {"growth", bench_growth},
+        {"lengths", bench_lengths},     {"matmuls", bench_matmuls},
+        {"profiling", bench_profiling}, {"recording", bench_recording},
+        {"roofline", bench_roofline},   {"server", bench_server},
     };
     for (size_t i = 0; i < COUNT_OF(studies); i++) {
         if (strcmp(name, studies[i].name) == 0) {
@@ -146,8 +173,14 @@ static study *find_study(const char *name) {
 }
 
 static void check_usage(const char *command, const settings *chosen) {
-    if (!chosen->workload && !chosen->study) {
+    if (!chosen->workload && !chosen->study && !chosen->is_file) {
         usage_error(command, "there is no workload \"%s\"", chosen->name);
+    }
+    if (chosen->is_file && (chosen->stream || chosen->export)) {
+        usage_error(command, "a graph file takes neither --stream nor --export");
+    }
+    if (chosen->study == bench_roofline && !chosen->threads && strcmp(chosen->device, "cpu") == 0) {
+        usage_error(command, "roofline needs --threads");
     }
     if (chosen->stream && (chosen->first_step || chosen->export)) {
         usage_error(command, "--stream goes with neither --first-step nor --export");
@@ -199,7 +232,10 @@ static settings parse(const char *command, int argc, char **argv) {
     };
     const usage syntax = {
         .summary = "Times replays of tiny, mlp, cnn, gpt, lstm, chain, softmax, layernorm, "
-                   "matmul1024 or matmul128.\n\"lengths\" runs 300 sequence lengths through one "
+                   "matmul1024 or matmul128,\nor of a step that was saved as F.rpg.\n"
+                   "\"attention\" gives its workspace at contexts of 1024 to 4096.\n"
+                   "\"roofline\" measures the best rates of FLOPs and of bytes.\n"
+                   "\"lengths\" runs 300 sequence lengths through one "
                    "attention graph, against specialised code.\n\"growth\" compiles graphs of "
                    "1,000 to 100,000 ops.\n\"recording\" times the ops of a stream.\n"
                    "\"matmuls\" times 30 shapes of matrix products.\n"
@@ -214,6 +250,8 @@ static settings parse(const char *command, int argc, char **argv) {
     code_options_require_local(command, &chosen.code, chosen.device);
     chosen.workload = find_workload(chosen.name);
     chosen.study = find_study(chosen.name);
+    const char *extension = strrchr(chosen.name, '.');
+    chosen.is_file = extension && strcmp(extension, ".rpg") == 0;
     check_usage(command, &chosen);
     return chosen;
 }

@@ -15,7 +15,7 @@ from processes import Process, ProcessError, peer_environment, reprise_environme
 
 TARGET_RATIO = 0.9
 # Each measurement gets this part of --duration.
-SHARE = 1 / 20
+SHARE = 1 / 12
 BF16_SHAPES = ["square-256", "square-1024", "few-rows-16", "transposed-right", "batched-values"]
 # A result is rounded to 8 bits.
 BF16_TOLERANCE = 2**-7

@@ -3,13 +3,15 @@
 import statistics
 from pathlib import Path
 
-from harness import Bench, Results, note
+from harness import Bench, Results, note, verdict
 from processes import Process
 
 START_UP_WORKLOADS = ["mlp", "gpt"]
 START_UP_PEERS = ["jax", "compile"]
 WARM_STARTS = 3
 BUNDLE_STARTS = 15
+# Reprise's time for gpt is to be at most this part of JAX's.
+TARGETS = {"cold": 1 / 2, "warm": 1 / 20}
 
 
 def start_once(bench: Bench, name: str, workload: str, caches: Path) -> Process:
@@ -46,6 +48,19 @@ def start_from_bundle(bench: Bench, workload: str) -> Results:
     }
 
 
+def judge_start_up(found: Results) -> Results:
+    rows = {}
+    for cache, target in TARGETS.items():
+        part = found["reprise"][f"{cache}_ms"] / found["jax"][f"{cache}_ms"]
+        rows[cache] = {"of_jax": part, "target": target, "met": part <= target}
+    return rows
+
+
+def describe_target(cache: str, row: Results) -> str:
+    outcome = f"target {row['target']:g}  {verdict(row['met'])}"
+    return f"{cache}: {row['of_jax']:.3f} of JAX's time, {outcome}"
+
+
 def describe_start_up(name: str, result: Results) -> str:
     return (
         f"{name:<13}{result['cold_ms']:>9.0f} ms cold{result['warm_ms']:>9.0f} ms warm"
@@ -67,4 +82,7 @@ def start_up(bench: Bench) -> None:
         if bench.options.device == "cpu":
             found["bundle"] = start_from_bundle(bench, workload)
             lines.append(describe_bundle(found["bundle"]))
+        if bench.options.device == "cpu" and workload == "gpt" and "jax" in found:
+            judged = bench.results["start_up_targets"] = judge_start_up(found)
+            lines += [describe_target(*item) for item in judged.items()]
         bench.show(f"{workload}, from process start to first step", lines)

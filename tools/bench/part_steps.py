@@ -1,39 +1,62 @@
 """The time of a step: beside the peers, and as reprise.torch captures it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-from case import OPTIMIZERS, WORKLOADS
+from case import C_WORKLOADS, LEARNING_RATES, LONG_WORKLOADS, OPTIMIZERS, WORKLOADS
 from harness import Bench, Results, ask_ms, describe_step, note, summarise
+from processes import Process
+from targets import judge, measure_roofline, show_targets
 
 CAPTURED = ["tiny", "mlp", "cnn", "gpt"]
 STREAMED = ["mlp", "gpt"]
 
 
+def start_peers(bench: Bench, stack: ExitStack, workload: str) -> dict[str, Process]:
+    """Side by side, since importing and tracing take one core each."""
+    peers = {
+        name: bench.peer(name, workload, bench.peer_caches) for name in bench.peers_of(workload)
+    }
+    note(f"{workload}: starting {', '.join(peers)}")
+    with ThreadPoolExecutor(bench.options.threads) as pool:
+        list(pool.map(stack.enter_context, peers.values()))
+    for peer in peers.values():
+        peer.ask("check")
+    return peers
+
+
 def measure_steps(bench: Bench, workload: str) -> Results:
-    request = f"time {bench.options.duration}"
+    request = "once" if workload in LONG_WORKLOADS else f"time {bench.options.duration}"
     timers: dict[str, Callable[[], float]] = {"reprise": partial(bench.step_ms, workload)}
     if workload in STREAMED:
         timers["as a stream"] = partial(bench.step_ms, workload, "--stream")
-    versions = {}
     with ExitStack() as stack:
-        for name in bench.peers_of(workload):
-            note(f"{workload}: starting {name}")
-            peer = stack.enter_context(bench.peer(name, workload, bench.caches))
-            peer.ask("check")
-            timers[name] = partial(ask_ms, peer, request)
-            versions[name] = peer.report["version"]
+        processes = {}
+        if workload in LEARNING_RATES:
+            note(f"{workload}: capturing")
+            processes["reprise"] = stack.enter_context(bench.captured_model(workload))
+        processes |= start_peers(bench, stack, workload)
+        timers |= {name: partial(ask_ms, process, request) for name, process in processes.items()}
         found = summarise(bench.alternate(workload, timers), "reprise")
-    for name, version in versions.items():
-        found[name]["version"] = version
+    for name, process in processes.items():
+        found[name]["version"] = process.report["version"]
     return found
 
 
 def steps(bench: Bench) -> None:
-    for workload in bench.options.workloads or WORKLOADS:
+    has_targets = bench.options.device == "cpu"
+    if has_targets:
+        measure_roofline(bench)
+    for workload in bench.options.workloads or (WORKLOADS if has_targets else C_WORKLOADS):
         found = bench.results["steps"][workload] = measure_steps(bench, workload)
         bench.show(workload, [describe_step(*item) for item in found.items()])
+        bench.save_results()
+    if has_targets:
+        measure_roofline(bench)
+        bench.results["targets"] = {name: judge(bench, name) for name in bench.results["steps"]}
+        show_targets(bench)
 
 
 def measure_captured(bench: Bench, workload: str) -> Results:
@@ -57,7 +80,8 @@ def measure_captured(bench: Bench, workload: str) -> Results:
 
 def python(bench: Bench) -> None:
     results = bench.results["python"] = {}
-    for workload in [name for name in bench.options.workloads or CAPTURED if name in OPTIMIZERS]:
+    able = OPTIMIZERS.keys() & C_WORKLOADS
+    for workload in [name for name in bench.options.workloads or CAPTURED if name in able]:
         found = results[workload] = measure_captured(bench, workload)
         call, replay = (found[name]["median_step_ms"] for name in ("with .grad", "its replay"))
         lines = [describe_step(*item) for item in found.items()]

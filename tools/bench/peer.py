@@ -1,7 +1,7 @@
 """One peer on one workload, in a process of its own: peer.py PEER WORKLOAD FOLDER DEVICE.
 
-It takes a step and reports it. Then it answers each line of its input, "check" or "time MS", with a
-line of JSON.
+It takes a step and reports it. Then it answers each line of its input, "check", "time MS" or
+"once", with a line of JSON.
 """
 
 import json
@@ -17,6 +17,9 @@ GROUP_MS = 10
 LEAST_GROUPS = 3
 # Relative to the largest element: far above f32 rounding, far below the effect of a step.
 TOLERANCE = 5e-5
+# One rounding that tips a ReLU of a 2x2 map moves every earlier gradient by 2%, and the next loss
+# by 1e-4. A step moves it by 8%.
+TOLERANCES = {"resnet18": 1e-3}
 
 
 class MismatchError(Exception):
@@ -50,14 +53,15 @@ def require_close(what: str, result: Array, expected: Array, tolerance: float = 
         raise MismatchError(f"{what} differs from Reprise's by {error:.2g} of its size")
 
 
-def check(peer: Peer, folder: Path) -> None:
+def check(peer: Peer, workload: str, folder: Path) -> None:
     """Raises unless the first results are those of Reprise."""
     paths = sorted(folder.glob("result[0-9].npy"))
     if not paths:
         raise RuntimeError(f"{folder} has no results to compare with")
+    tolerance = TOLERANCES.get(workload, TOLERANCE)
     peer.reset()
     for number, path in enumerate(paths, start=1):
-        require_close(f"step {number}", peer.fetch(peer.step()), np.load(path))
+        require_close(f"step {number}", peer.fetch(peer.step()), np.load(path), tolerance)
 
 
 def now_ms() -> float:
@@ -96,20 +100,26 @@ def reply(**fields: object) -> None:
     print(json.dumps(fields), flush=True)
 
 
-def main() -> None:
-    name, workload, folder, device = sys.argv[1:]
-    peer = create(name, Case.load(workload, Path(folder), device))
-    peer.fetch(peer.step())
+def answer_requests(peer: Peer, workload: str, folder: Path) -> None:
     reply(version=peer.version, peak_memory_bytes=peak_memory_bytes())
     for line in sys.stdin:
         match line.split():
             case ["check"]:
-                check(peer, Path(folder))
-                reply()
+                check(peer, workload, folder)
+                reply(peak_memory_bytes=peak_memory_bytes())
             case ["time", duration]:
                 reply(median_step_ms=measure_step(peer, float(duration)))
+            case ["once"]:
+                reply(median_step_ms=time_group(peer, 1))
             case _:
                 raise RuntimeError(f"unknown request: {line}")
+
+
+def main() -> None:
+    name, workload, folder, device = sys.argv[1:]
+    peer = create(name, Case.load(workload, Path(folder), device))
+    peer.fetch(peer.step())
+    answer_requests(peer, workload, Path(folder))
 
 
 if __name__ == "__main__":

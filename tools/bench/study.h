@@ -26,6 +26,9 @@ typedef struct study_setup {
 
 typedef rp_status study(const study_setup *setup);
 
+/* The workspace of causal attention, forward and backward, as its context grows. */
+RP_MUST_USE rp_status bench_attention(const study_setup *setup);
+
 /* How the time to a first step grows with the graph, from 1,000 ops to 100,000. */
 RP_MUST_USE rp_status bench_growth(const study_setup *setup);
 
@@ -43,6 +46,9 @@ RP_MUST_USE rp_status bench_profiling(const study_setup *setup);
 /* What an op of a stream costs: with its run on the device, where the tensors are so small that
  * this is mostly recording, and for each model on a device that does nothing. */
 RP_MUST_USE rp_status bench_recording(const study_setup *setup);
+
+/* The best rates of FLOPs and of bytes that the device shows. The options must give the threads. */
+RP_MUST_USE rp_status bench_roofline(const study_setup *setup);
 
 /* The "reprise serve" beside this program, on loopback, against bare TCP and the local device. */
 RP_MUST_USE rp_status bench_server(const study_setup *setup);

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from case import BETA1, BETA2, EPSILON, HEADS, LAYERS, MOMENTUM, WEIGHT_DECAY, Array, Case, Peer
+from models import MODULES
 from torch.nn import functional
 
 Tensor = Any
@@ -95,6 +96,18 @@ def tensors(case: Case, arrays: list[Array]) -> list[Tensor]:
     return [tensor(array) for array in arrays]
 
 
+def module_of(case: Case, parameters: list[Tensor]) -> Any:
+    """One of models.py, around these weights."""
+    with torch.device("meta"):
+        module = MODULES[case.workload]()
+    weights = dict(zip(dict(module.named_parameters()), parameters, strict=True))
+    module.to_empty(device=case.device).load_state_dict(weights, strict=False, assign=True)
+    for part in module.modules():
+        if isinstance(part, torch.nn.BatchNorm2d):
+            part.reset_running_stats()
+    return module
+
+
 def fused_optimizer(case: Case, parameters: list[Tensor]) -> Any:
     if case.optimizer in ("sgd", "momentum"):
         momentum = MOMENTUM if case.optimizer == "momentum" else 0
@@ -153,12 +166,19 @@ def make_peer(
 
 def create(case: Case, compiled: bool) -> Peer:
     """The usual loop: a forward pass, compiled or not, then backward() and the optimizer."""
-    model = library_lstm if case.workload == "lstm" and not compiled else MODELS[case.workload]
     parameters = [p.requires_grad_(bool(case.optimizer)) for p in tensors(case, case.parameters)]
     inputs = tensors(case, case.inputs)
+    if case.workload in MODULES:
+        module = module_of(case, parameters)
+        parameters = list(module.parameters())
 
-    def plain() -> Tensor:
-        return model(iter(parameters), *inputs)
+        def plain() -> Tensor:
+            return module(*inputs)
+    else:
+        model = library_lstm if case.workload == "lstm" and not compiled else MODELS[case.workload]
+
+        def plain() -> Tensor:
+            return model(iter(parameters), *inputs)
 
     forward = compile_checked(case, plain, parameters + inputs) if compiled else plain
     if not case.optimizer:
@@ -192,16 +212,28 @@ def update(case: Case, p: Tensor, g: Tensor, m: Tensor, v: Tensor, t: Tensor) ->
 
 def create_whole(case: Case) -> Peer:
     """Forward, backward and update in one compiled graph."""
-    model = MODELS[case.workload]
     parameters = tensors(case, case.parameters)
     inputs = tensors(case, case.inputs)
+    buffers: dict[str, Tensor] = {}
+    if case.workload in MODULES:
+        module = module_of(case, parameters)
+        names, buffers = list(dict(module.named_parameters())), dict(module.named_buffers())
+
+        def loss_of(p: list[Tensor], b: dict[str, Tensor]) -> Tensor:
+            weights = dict(zip(names, p, strict=True))
+            return torch.func.functional_call(module, (weights, b), tuple(inputs))
+    else:
+
+        def loss_of(p: list[Tensor], b: dict[str, Tensor]) -> Tensor:
+            return MODELS[case.workload](iter(p), *inputs)
+
     means = [torch.zeros_like(p) for p in parameters]
     variances = [torch.zeros_like(p) for p in parameters]
     count = torch.zeros((), device=case.device)
     remembered = [*means, *variances, count]
 
     def step() -> Tensor:
-        gradients, loss = torch.func.grad_and_value(lambda p: model(iter(p), *inputs))(parameters)
+        gradients, loss = torch.func.grad_and_value(loss_of)(parameters, buffers)
         count.add_(1)
         for p, g, m, v in zip(parameters, gradients, means, variances, strict=True):
             update(case, p, g, m, v, count)
@@ -211,7 +243,7 @@ def create_whole(case: Case) -> Peer:
         for tensor in remembered:
             tensor.zero_()
 
-    compiled = compile_checked(case, step, parameters + inputs + remembered)
+    compiled = compile_checked(case, step, [*parameters, *inputs, *remembered, *buffers.values()])
     return make_peer(case, parameters, compiled, forget)
 
 
