@@ -26,8 +26,9 @@ typedef struct spinner {
 #ifdef __x86_64__
 #include <immintrin.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it defines a function. */
 #define DEFINE_SPIN(name, isa, vector, prefix)                                                     \
-    __attribute__((target(isa))) static void *(name)(void *unused) {                               \
+    __attribute__((target(isa))) static void *name(void *unused) {                                 \
         volatile float unknown = 0.5F;                                                             \
         vector half = prefix##_set1_ps(unknown);                                                   \
         vector sums[CHAINS];                                                                       \
@@ -44,6 +45,7 @@ typedef struct spinner {
         }                                                                                          \
         return unused;                                                                             \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_SPIN(spin_avx512, "avx512f", __m512, _mm512)
 DEFINE_SPIN(spin_avx2, "avx2,fma", __m256, _mm256)
