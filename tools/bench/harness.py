@@ -27,6 +27,9 @@ PEERS = {
     "onednn": MATMULS,
 }
 
+# The C programs put their heaps on huge pages by themselves.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
 Results = dict[str, Any]
 Rounds = dict[str, list[float]]
 
@@ -93,8 +96,7 @@ class Bench:
         environment = reprise_environment(self.caches)
         environment["REPRISE_THREADS"] = str(self.options.threads)
         environment["PYTHONPATH"] = str(HERE.parent / "python")
-        # The C programs put their heaps on huge pages by themselves.
-        environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+        environment |= HUGE_PAGES
         build = Path(self.options.program).parent.parent
         environment["REPRISE_LIBRARY"] = str(build / "lib" / "libreprise.so.0")
         return Process([sys.executable, str(HERE / script), *arguments], environment)
@@ -121,10 +123,10 @@ class Bench:
         """The file of its step, with its state and inputs beside it."""
         return str(self._save(workload, "--save", self.folder / f"{workload}.rpg"))
 
-    def peer(self, name: str, workload: str, caches: Path) -> Process:
+    def peer(self, name: str, workload: str, caches: Path, **settings: str) -> Process:
         command = [sys.executable, str(HERE / "peer.py"), name, workload, str(self.data(workload))]
         command.append(self.options.device if is_gpu(self.options.device) else "cpu")
-        return Process(command, peer_environment(name, self.options.threads, caches))
+        return Process(command, peer_environment(name, self.options.threads, caches) | settings)
 
     def peers_of(self, workload: str) -> list[str]:
         return [name for name in self.options.peers if workload in PEERS[name]]

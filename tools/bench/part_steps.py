@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from case import C_WORKLOADS, LEARNING_RATES, LONG_WORKLOADS, OPTIMIZERS, WORKLOADS
-from harness import Bench, Results, ask_ms, describe_step, note, summarise
+from harness import HUGE_PAGES, Bench, Results, ask_ms, describe_step, note, summarise
 from processes import Process
 from targets import judge, measure_roofline, show_targets
 
@@ -17,7 +17,8 @@ STREAMED = ["mlp", "gpt"]
 def start_peers(bench: Bench, stack: ExitStack, workload: str) -> dict[str, Process]:
     """Side by side, since importing and tracing take one core each."""
     peers = {
-        name: bench.peer(name, workload, bench.peer_caches) for name in bench.peers_of(workload)
+        name: bench.peer(name, workload, bench.peer_caches, **HUGE_PAGES)
+        for name in bench.peers_of(workload)
     }
     note(f"{workload}: starting {', '.join(peers)}")
     with ThreadPoolExecutor(bench.options.threads) as pool:
