@@ -1,18 +1,32 @@
-/* Convolution and its gradients as matmuls over views.
+/* Convolution and its gradients as matmuls of the weights with a matrix of the image's windows.
  *
- * The matrix of windows is never stored: it is index arithmetic over a padded image with its
- * channels last, which the matmul's tiles read where it lies. Results have their channels last too,
- * under a permutation that the layout pass carries on to the next convolution. */
+ * The two must agree on the order of a filter's elements, and the smaller one gives way. Usually
+ * that is the weights. Then the windows are never stored: they are index arithmetic over a padded
+ * image with its channels last, which the matmul's tiles read where it lies. But late in a network
+ * there are more filters than positions. Then the windows are stored in the order of the weights,
+ * and the convolution is a linear layer.
+ *
+ * Results have their channels last too, under a permutation that the layout pass carries on to the
+ * next convolution. */
 #include "compiler/expand.h"
 
 #include "compiler/shape.h"
 
 #include <string.h>
 
+enum {
+    MOST_ADDED_TAPS = 64
+};
+
 typedef struct convolver {
     rp_rewriter *r;
     rp_convolution geometry;
     int spatial; /* rank */
+    rp_type x;
+    rp_type w;
+    rp_type y;
+    rp_extent taps;       /* of a window */
+    bool follows_weights; /* a filter is [channels, taps], and not [taps, channels] */
 } convolver;
 
 static rp_extent per_group(const convolver *c, rp_extent channels) {
@@ -57,70 +71,77 @@ static rp_value padded_image(const convolver *c, rp_value x) {
     return x;
 }
 
-/* [a, b, groups * channels] as [groups, a, b * channels], for x of any shape with those parts. */
-static rp_value by_group(const convolver *c, rp_value x, int leading_axes) {
+/* [positions.., taps.., groups * channels] as [groups, positions, the elements of a filter]. */
+static rp_value by_group(const convolver *c, rp_value x) {
     rp_type type = rp_type_of(c->r, x);
     int64_t groups = c->geometry.groups;
-    rp_extent a = product(c, type.shape, leading_axes);
-    rp_extent b = product(c, type.shape + leading_axes, type.rank - 1 - leading_axes);
+    rp_extent positions = product(c, type.shape, c->spatial + 1);
+    rp_extent taps = product(c, type.shape + c->spatial + 1, type.rank - c->spatial - 2);
     rp_extent channels = per_group(c, type.shape[type.rank - 1]);
-    x = move_axis(c, rp_emit_reshape(c->r, x, RP_EXTENTS(a, b, groups, channels)), 2, 0);
-    return rp_emit_reshape(c->r, x,
-                           RP_EXTENTS(groups, a, rp_extent_mul(c->r->extents, b, channels)));
+    x = rp_emit_reshape(c->r, x, RP_EXTENTS(positions, taps, groups, channels));
+    x = move_axis(c, x, 2, 0);
+    if (c->follows_weights && taps != 1) {
+        x = RP_APPLY(c->r, COPY, rp_emit_transpose(c->r, x));
+    }
+    return rp_emit_reshape(
+        c->r, x, RP_EXTENTS(groups, positions, rp_extent_mul(c->r->extents, taps, channels)));
 }
 
-/* [n, space.., channels] as [groups, n * positions, window * channels]. */
-static rp_value window_matrix(const convolver *c, rp_value image, const rp_extent *window,
-                              const int64_t *stride) {
+static rp_value window_matrix(const convolver *c, rp_value image, const int64_t *stride) {
     for (int i = 0; i < c->spatial; i++) {
-        image = rp_emit_op(c->r, RP_OP_WINDOW, &image, 1,
-                           RP_ATTRIBUTES(1 + i, stride[i], c->geometry.dilation[i], window[i]));
+        image =
+            rp_emit_op(c->r, RP_OP_WINDOW, &image, 1,
+                       RP_ATTRIBUTES(1 + i, stride[i], c->geometry.dilation[i], c->w.shape[2 + i]));
     }
-    return by_group(c, move_axis(c, image, c->spatial + 1, 2 * c->spatial + 1), c->spatial + 1);
+    return by_group(c, move_axis(c, image, c->spatial + 1, 2 * c->spatial + 1));
 }
 
-/* The weights as [groups, window * channels, filters], or with channels and filters exchanged. It
- * is stored, because no two neighbours in it are neighbours in w. */
-static rp_value weight_matrix(const convolver *c, rp_value w, bool exchanged) {
+/* [groups, filters, channels, taps] */
+static rp_value grouped_weights(const convolver *c, rp_value w) {
+    return rp_emit_reshape(
+        c->r, w,
+        RP_EXTENTS(c->geometry.groups, per_group(c, c->w.shape[0]), c->w.shape[1], c->taps));
+}
+
+/* The four axes of grouped weights in another order, with two of them merged from `merged` on. They
+ * are stored unless they can be read where they lie. */
+static rp_value weight_matrix(const convolver *c, rp_value w, const int64_t *axes, int merged) {
+    w = rp_emit_permute(c->r, w, axes);
     rp_type type = rp_type_of(c->r, w);
-    int64_t groups = c->geometry.groups;
-    rp_extent window = product(c, type.shape + 2, c->spatial);
-    w = rp_emit_reshape(c->r, w,
-                        RP_EXTENTS(groups, per_group(c, type.shape[0]), type.shape[1], window));
-    if (exchanged) {
-        w = rp_emit_slice(c->r, w, 3, -1, rp_extent_add(c->r->extents, window, -1), window);
-    }
-    w = rp_emit_permute(c->r, w, (const int64_t[]){0, 3, exchanged ? 1 : 2, exchanged ? 2 : 1});
-    type = rp_type_of(c->r, w);
-    return rp_emit_reshape(c->r, RP_APPLY(c->r, COPY, w),
-                           RP_EXTENTS(groups, product(c, type.shape + 1, 2), type.shape[3]));
+    type.shape[merged] = product(c, type.shape + merged, 2);
+    type.shape[2] = type.shape[merged == 1 ? 3 : 2];
+    type.rank = 3;
+    return rp_emit_reshape(c->r, c->follows_weights ? w : RP_APPLY(c->r, COPY, w), type);
 }
 
-/* Slides the weights over the image, for a result of the given [n, channels, space..]. */
-static rp_value correlate(const convolver *c, rp_value image, rp_value w, bool backward,
-                          rp_type result) {
-    static const int64_t dense[] = {1, 1, 1};
-    rp_type weights = rp_type_of(c->r, w);
-    rp_value windows =
-        window_matrix(c, image, weights.shape + 2, backward ? dense : c->geometry.stride);
-    rp_value y = rp_expand_matmul(c->r, windows, weight_matrix(c, w, backward));
-    rp_type stored = result;
-    memcpy(stored.shape + 1, result.shape + 2, (size_t)c->spatial * sizeof(rp_extent));
-    stored.shape[c->spatial + 1] = result.shape[1];
-    return move_axis(c, rp_emit_reshape(c->r, move_axis(c, y, 0, 1), stored), c->spatial + 1, 1);
+/* [groups, positions, channels] as the given [n, channels, space..]. */
+static rp_value as_image(const convolver *c, rp_value matrix, rp_type image) {
+    rp_type stored = image;
+    memcpy(stored.shape + 1, image.shape + 2, (size_t)c->spatial * sizeof(rp_extent));
+    stored.shape[c->spatial + 1] = image.shape[1];
+    matrix = rp_emit_reshape(c->r, move_axis(c, matrix, 0, 1), stored);
+    return move_axis(c, matrix, c->spatial + 1, 1);
+}
+
+static rp_value convolve(const convolver *c, rp_value x, rp_value w) {
+    rp_value windows = window_matrix(c, padded_image(c, x), c->geometry.stride);
+    w = grouped_weights(c, w);
+    w = c->follows_weights
+            ? rp_emit_transpose(c->r, weight_matrix(c, w, (const int64_t[]){0, 1, 2, 3}, 2))
+            : weight_matrix(c, w, (const int64_t[]){0, 3, 2, 1}, 1);
+    return as_image(c, rp_expand_matmul(c->r, windows, w), c->y);
 }
 
 /* dy, spaced by the stride and padded so that the flipped window at each place of dx meets just the
  * outputs that the place contributed to. */
-static rp_value spread_gradient(const convolver *c, rp_value dy, const rp_type *w,
-                                const rp_type *dx) {
+static rp_value spread_gradient(const convolver *c, rp_value dy) {
     rp_extents *table = c->r->extents;
     const rp_convolution *g = &c->geometry;
     dy = channels_last(c, dy);
     for (int i = 0; i < c->spatial; i++) {
         rp_extent reach =
-            rp_extent_mul(table, rp_extent_add(table, w->shape[2 + i], -1), g->dilation[i]);
-        rp_extent wanted = rp_extent_add(table, dx->shape[2 + i], reach);
+            rp_extent_mul(table, rp_extent_add(table, c->w.shape[2 + i], -1), g->dilation[i]);
+        rp_extent wanted = rp_extent_add(table, c->x.shape[2 + i], reach);
         /* Padding beyond the window's reach gave outputs that no place of dx contributed to. */
         rp_extent cut_before = rp_extent_max(table, rp_extent_sub(table, g->before[i], reach), 0);
         rp_extent cut_after = rp_extent_max(table, rp_extent_sub(table, g->after[i], reach), 0);
@@ -133,28 +154,99 @@ static rp_value spread_gradient(const convolver *c, rp_value dy, const rp_type *
     return dy;
 }
 
-static rp_value weight_gradient(const convolver *c, rp_value x, rp_value dy, rp_type dw) {
-    rp_value windows = window_matrix(c, padded_image(c, x), dw.shape + 2, c->geometry.stride);
-    rp_value outputs = by_group(c, channels_last(c, dy), c->spatial + 1);
+/* dx as a convolution of dy with the flipped weights. */
+static rp_value convolve_backward(convolver c, rp_value dy, rp_value w) {
+    static const int64_t dense[] = {1, 1, 1};
+    c.follows_weights = false;
+    rp_value windows = window_matrix(&c, spread_gradient(&c, dy), dense);
+    w = rp_emit_slice(c.r, grouped_weights(&c, w), 3, -1, rp_extent_add(c.r->extents, c.taps, -1),
+                      c.taps);
+    w = weight_matrix(&c, w, (const int64_t[]){0, 3, 1, 2}, 1);
+    return as_image(&c, rp_expand_matmul(c.r, windows, w), c.x);
+}
+
+/* What one tap of each window adds to dx. `windows` is [n, space.., taps, channels]. */
+static rp_value gradient_of_tap(const convolver *c, rp_value windows, int64_t tap) {
+    const rp_convolution *g = &c->geometry;
+    rp_type type = rp_type_of(c->r, windows);
+    type.rank--;
+    type.shape[c->spatial + 1] = c->x.shape[1];
+    rp_value term =
+        rp_emit_reshape(c->r, rp_emit_slice(c->r, windows, c->spatial + 1, 1, tap, 1), type);
+    for (int i = c->spatial; i-- > 0; tap /= c->w.shape[2 + i]) {
+        rp_extent extent = c->x.shape[2 + i];
+        term = pad(c, term, 1 + i, rp_extent_add(c->r->extents, extent, g->before[i] + g->after[i]),
+                   g->stride[i], tap % c->w.shape[2 + i] * g->dilation[i]);
+        term = rp_emit_slice(c->r, term, 1 + i, 1, g->before[i], extent);
+    }
+    return term;
+}
+
+/* dx by way of the gradient of the windows, which multiplies no zeros between strides. */
+static rp_value add_up_windows(const convolver *c, rp_value dy, rp_value w) {
+    int64_t groups = c->geometry.groups;
+    int64_t inner = c->follows_weights ? 3 : 2;
+    w = weight_matrix(c, grouped_weights(c, w), (const int64_t[]){0, 1, 5 - inner, inner}, 2);
+    rp_value windows = rp_expand_matmul(c->r, by_group(c, channels_last(c, dy)), w);
+
+    rp_type parts = RP_EXTENTS(groups, rp_type_of(c->r, windows).shape[1], c->taps, c->taps);
+    parts.shape[5 - inner] = c->w.shape[1];
+    windows = rp_emit_permute(c->r, rp_emit_reshape(c->r, windows, parts),
+                              (const int64_t[]){1, inner, 0, 5 - inner});
+    rp_type spatial = rp_type_of(c->r, channels_last(c, dy));
+    spatial.shape[spatial.rank - 1] = c->taps;
+    spatial.shape[spatial.rank++] = c->x.shape[1];
+    windows = rp_emit_reshape(c->r, windows, spatial);
+
+    rp_value sum = gradient_of_tap(c, windows, 0);
+    for (int64_t tap = 1; tap < c->taps; tap++) {
+        sum = RP_APPLY(c->r, ADD, sum, gradient_of_tap(c, windows, tap));
+    }
+    return move_axis(c, sum, c->spatial + 1, 1);
+}
+
+static rp_value input_gradient(const convolver *c, rp_value dy, rp_value w) {
+    bool has_few_taps = rp_extent_is_constant(c->taps) && c->taps >= 1 &&
+                        c->taps <= MOST_ADDED_TAPS && !rp_type_is_empty(&c->y);
+    bool is_strided = false;
+    for (int i = 0; i < c->spatial; i++) {
+        is_strided |= c->geometry.stride[i] > 1;
+    }
+    return has_few_taps && (is_strided || c->follows_weights) ? add_up_windows(c, dy, w)
+                                                              : convolve_backward(*c, dy, w);
+}
+
+static rp_value weight_gradient(const convolver *c, rp_value x, rp_value dy) {
+    rp_value windows = window_matrix(c, padded_image(c, x), c->geometry.stride);
+    rp_value outputs = by_group(c, channels_last(c, dy));
+    if (c->follows_weights) {
+        return rp_emit_reshape(
+            c->r, rp_expand_matmul(c->r, rp_emit_transpose(c->r, outputs), windows), c->w);
+    }
     rp_value matrix = rp_expand_matmul(c->r, rp_emit_transpose(c->r, windows), outputs);
-    rp_type parts = RP_EXTENTS(c->geometry.groups, product(c, dw.shape + 2, c->spatial),
-                               dw.shape[1], per_group(c, dw.shape[0]));
+    rp_type parts =
+        RP_EXTENTS(c->geometry.groups, c->taps, c->w.shape[1], per_group(c, c->w.shape[0]));
     matrix =
         rp_emit_permute(c->r, rp_emit_reshape(c->r, matrix, parts), (const int64_t[]){0, 3, 2, 1});
-    return rp_emit_reshape(c->r, matrix, dw);
+    return rp_emit_reshape(c->r, matrix, c->w);
 }
 
 rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
-    convolver c = {.r = r, .spatial = node->type.rank - 2};
-    memcpy(&c.geometry, node->attributes, sizeof c.geometry);
     rp_value first = node->operands[0];
     rp_value second = node->operands[1];
+    convolver c = {.r = r, .spatial = node->type.rank - 2};
+    memcpy(&c.geometry, node->attributes, sizeof c.geometry);
+    c.x = node->op == RP_OP_CONVOLUTION_DX ? node->type : rp_type_of(r, first);
+    c.w = node->op == RP_OP_CONVOLUTION_DW ? node->type : rp_type_of(r, second);
+    c.y = node->op == RP_OP_CONVOLUTION
+              ? node->type
+              : rp_type_of(r, node->op == RP_OP_CONVOLUTION_DX ? first : second);
+    c.taps = product(&c, c.w.shape + 2, c.spatial);
+    rp_type positions = rp_type_collapse(c.y, 1U << 1);
+    c.follows_weights = c.taps == 1 || rp_nominal_count(&positions) * (double)c.geometry.groups <=
+                                           rp_nominal(c.w.shape[0]);
     if (node->op == RP_OP_CONVOLUTION) {
-        return correlate(&c, padded_image(&c, first), second, false, node->type);
+        return convolve(&c, first, second);
     }
-    if (node->op == RP_OP_CONVOLUTION_DX) {
-        rp_type w = rp_type_of(r, second);
-        return correlate(&c, spread_gradient(&c, first, &w, &node->type), second, true, node->type);
-    }
-    return weight_gradient(&c, first, second, node->type);
+    return (node->op == RP_OP_CONVOLUTION_DX ? input_gradient : weight_gradient)(&c, first, second);
 }

@@ -43,18 +43,38 @@ static bool *find_pinned(const rp_ir *ir, rp_arena *arena) {
     return pinned;
 }
 
+/* Places the axes in the order of their keys. */
+static order order_by(const int *keys, int rank) {
+    order result = {.permuted = true};
+    for (int axis = 0; axis < rank; axis++) {
+        for (int other = 0; other < rank; other++) {
+            result.place[axis] += keys[other] < keys[axis];
+        }
+    }
+    return result;
+}
+
+/* An axis of extent 1 could be anywhere. It follows the one before it, so that what is broadcast
+ * along it keeps its innermost axis. */
+static int key_of_unit(const int *keys, int axis) {
+    return (axis ? keys[axis - 1] / RP_MAX_RANK : 0) * RP_MAX_RANK + axis;
+}
+
 /* Also gives how many elements lie behind the value. */
 static order order_of(const rp_rewriter *r, rp_value value, double *out_weight) {
-    rp_node node = rp_node_of(r, value);
-    if (node.op == RP_OP_BROADCAST) {
-        node = rp_node_of(r, node.operands[0]);
+    rp_node whole = rp_node_of(r, value);
+    rp_node core = whole.op == RP_OP_BROADCAST ? rp_node_of(r, whole.operands[0]) : whole;
+    *out_weight = rp_nominal_count(&core.type);
+    if (core.op != RP_OP_PERMUTE) {
+        return (order){0};
     }
-    order result = {.permuted = node.op == RP_OP_PERMUTE};
-    for (int axis = 0; result.permuted && axis < node.type.rank; axis++) {
-        result.place[axis] = node.attributes[axis];
+    int keys[RP_MAX_RANK] = {0};
+    for (int axis = 0; axis < core.type.rank; axis++) {
+        keys[axis] = core.type.shape[axis] != whole.type.shape[axis]
+                         ? key_of_unit(keys, axis)
+                         : (int)core.attributes[axis] * RP_MAX_RANK + axis;
     }
-    *out_weight = rp_nominal_count(&node.type);
-    return result;
+    return order_by(keys, core.type.rank);
 }
 
 /* The order of the largest operand. A permutation wins a tie: someone had a reason for it. */
@@ -118,12 +138,9 @@ static bool rank_reshaped_axes(const rp_reshape_pieces *pieces, const rp_node *p
             }
         }
         for (int axis = pieces->to[i]; axis < pieces->to[i + 1]; axis++) {
-            /* A new axis of extent 1 follows the one before it. */
             bool is_new = first == pieces->from[i + 1];
-            int place = !is_new ? (int)permute->attributes[first]
-                        : axis  ? keys[axis - 1] / RP_MAX_RANK
-                                : 0;
-            keys[axis] = place * RP_MAX_RANK + axis;
+            keys[axis] = is_new ? key_of_unit(keys, axis)
+                                : (int)permute->attributes[first] * RP_MAX_RANK + axis;
         }
     }
     return true;
@@ -136,15 +153,12 @@ static rp_value reshape_in_order(rp_rewriter *r, const rp_node *node) {
     if (permute.op != RP_OP_PERMUTE || !rank_reshaped_axes(&pieces, &permute, keys)) {
         return rp_emit(r, node);
     }
-    int64_t place[RP_MAX_RANK] = {0};
+    order o = order_by(keys, node->type.rank);
     rp_type stored = node->type;
     for (int axis = 0; axis < stored.rank; axis++) {
-        for (int other = 0; other < stored.rank; other++) {
-            place[axis] += keys[other] < keys[axis];
-        }
-        stored.shape[place[axis]] = node->type.shape[axis];
+        stored.shape[o.place[axis]] = node->type.shape[axis];
     }
-    return rp_emit_permute(r, rp_emit_reshape(r, permute.operands[0], stored), place);
+    return rp_emit_permute(r, rp_emit_reshape(r, permute.operands[0], stored), o.place);
 }
 
 /* (a b)^T is b^T a^T, which writes a bound tensor in its own order. */

@@ -7,6 +7,7 @@
 #include "compiler/shape.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct policy {
     int enough_tasks;
@@ -22,8 +23,10 @@ static const policy for_cpu = {16, 64, INT32_MAX, 16384, 64, true};
 static const policy for_gpu = {64, 512, 512, 32768, 32, false};
 
 enum {
-    LEAST_DEPTH = 512,     /* of one part of a matmul */
-    SMALL_PRODUCT = 32768, /* elements in a matmul's result */
+    SHALLOW = 2048,          /* a matmul's depth, up to which a core's cache holds a whole panel */
+    LEAST_DEPTH = 512,       /* of one part */
+    SMALL_PRODUCT = 32768,   /* elements in a result, for which parts cost next to nothing */
+    LARGE_PRODUCT = 1 << 22, /* and which make enough tasks at any depth */
 };
 
 /* `x` with the axis cut into [parts, the rest]. */
@@ -84,25 +87,89 @@ static rp_value split_reduce(rp_rewriter *r, const rp_node *node, const policy *
     return rp_emit_op(r, (rp_op)node->attributes[RP_COMBINER], RP_OPERANDS(most, rest), NULL, 0);
 }
 
-static rp_value split_matmul(rp_rewriter *r, const rp_node *node, const policy *p) {
-    int last = node->type.rank - 1;
-    rp_extent depth = rp_type_of(r, node->operands[0]).shape[last];
-    if (last + 1 == RP_MAX_RANK || rp_nominal_count(&node->type) > SMALL_PRODUCT ||
-        depth != rp_type_of(r, node->operands[1]).shape[last - 1] || depth < 4 * LEAST_DEPTH) {
-        return rp_emit(r, node);
+/* The axes of the value behind a view that one axis of the view is made of, outermost first. */
+static rp_type factors_of(const rp_rewriter *r, rp_value x, int axis) {
+    rp_type factors = RP_EXTENTS(rp_type_of(r, x).shape[axis]);
+    for (rp_node node = rp_node_of(r, x); factors.rank == 1;) {
+        if (node.op == RP_OP_PERMUTE) {
+            axis = (int)node.attributes[axis];
+        } else if (node.op == RP_OP_RESHAPE) {
+            rp_type from = rp_type_of(r, node.operands[0]);
+            rp_reshape_pieces pieces = rp_cut_reshape(r->extents, &from, &node.type);
+            int i = 0;
+            while (pieces.to[i + 1] <= axis) {
+                i++;
+            }
+            if (pieces.to[i + 1] - pieces.to[i] > 1) {
+                break;
+            }
+            axis = pieces.from[i];
+            factors.rank = pieces.from[i + 1] - axis;
+            memcpy(factors.shape, from.shape + axis, (size_t)factors.rank * sizeof(rp_extent));
+        } else if (node.op != RP_OP_CAST) {
+            break;
+        }
+        node = rp_node_of(r, node.operands[0]);
     }
-    /* A power of two, because the depth is often a batch of images, which should stay whole. */
-    int64_t parts = 1;
-    while (2 * parts <= p->enough_tasks && depth % (2 * parts) == 0 &&
-           depth / (2 * parts) >= LEAST_DEPTH) {
-        parts *= 2;
-    }
+    return factors;
+}
+
+static rp_value multiply_in_parts(rp_rewriter *r, rp_value a, rp_value b, rp_type result,
+                                  int64_t parts) {
+    int last = result.rank - 1;
     int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     axes[last - 1] = last;
     axes[last] = last - 1;
-    rp_value a = rp_emit_permute(r, cut_axis(r, node->operands[0], last, parts), axes);
-    rp_value partial = RP_APPLY(r, MATMUL, a, cut_axis(r, node->operands[1], last - 1, parts));
-    return rp_emit_reshape(r, rp_emit_reduce(r, partial, RP_OP_ADD, 1U << (last - 1)), node->type);
+    a = rp_emit_permute(r, cut_axis(r, a, last, parts), axes);
+    rp_value partial = RP_APPLY(r, MATMUL, a, cut_axis(r, b, last - 1, parts));
+    return rp_emit_reshape(r, rp_emit_reduce(r, partial, RP_OP_ADD, 1U << (last - 1)), result);
+}
+
+/* Parts of a small result make more tasks. So do those of a larger one, since only a shallow
+ * product can have small tasks without packing its operands over and over. */
+static int64_t wanted_parts(const policy *p, double results, int64_t depth) {
+    if (results > SMALL_PRODUCT) {
+        return depth <= SHALLOW ? 1
+                                : (int64_t)fmin(ceil(2.0 * (double)depth / SHALLOW),
+                                                ceil(LARGE_PRODUCT / results));
+    }
+    double enough = fmin(fmax(2.0 * SMALL_PRODUCT / results, 16), p->most_parts);
+    return depth < SHALLOW ? 1 : rp_min_i64(depth / LEAST_DEPTH, (int64_t)enough);
+}
+
+/* The depth may run over a batch of images, or over a window. Parts that cut through those would
+ * need a division for each element. */
+static rp_value split_matmul(rp_rewriter *r, const rp_node *node, const policy *p) {
+    rp_value a = node->operands[0];
+    rp_value b = node->operands[1];
+    int last = node->type.rank - 1;
+    rp_extent depth = rp_type_of(r, a).shape[last];
+    if (last + 1 == RP_MAX_RANK || !rp_extent_is_constant(depth) ||
+        depth != rp_type_of(r, b).shape[last - 1]) {
+        return rp_emit(r, node);
+    }
+    int64_t wanted = wanted_parts(p, rp_nominal_count(&node->type), depth);
+    if (wanted == 1) {
+        return rp_emit(r, node);
+    }
+    rp_type factors = factors_of(r, a, last);
+    int64_t parts = 1;
+    const rp_extent *factor = factors.shape;
+    for (; parts * *factor < wanted; factor++) {
+        parts *= *factor;
+    }
+    int64_t divisor = largest_divisor(*factor, wanted / parts);
+    if (parts > 1 || 2 * divisor > wanted) {
+        return multiply_in_parts(r, a, b, node->type, parts * divisor);
+    }
+    int64_t rest = depth / *factor * (*factor % wanted);
+    int64_t even = depth - rest;
+    rp_value most =
+        multiply_in_parts(r, rp_emit_slice(r, a, last, 1, 0, even),
+                          rp_emit_slice(r, b, last - 1, 1, 0, even), node->type, wanted);
+    return RP_APPLY(r, ADD, most,
+                    RP_APPLY(r, MATMUL, rp_emit_slice(r, a, last, 1, even, rest),
+                             rp_emit_slice(r, b, last - 1, 1, even, rest)));
 }
 
 static rp_value split_node(rp_rewriter *r, rp_value value, const rp_node *node) {
