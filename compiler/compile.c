@@ -145,7 +145,9 @@ static rp_status compile(void *context) {
         after(c, "specialise", rp_specialise(source, request->dims, c->buckets, c->arena, &checks));
     ir = after(c, "expand", rp_expand_ops(ir));
     ir = after(c, "choose layouts", rp_choose_layouts(ir));
+    ir = after(c, "join products", rp_join_products(ir));
     ir = after(c, "split sums", rp_split_sums(ir, request->target));
+    ir = after(c, "share panels", rp_share_panels(ir, request->target));
     ir = after(c, "place patches", rp_place_patches(ir));
     /* Each round that fails gives up updating some state in place. */
     bool *staged = RP_NEW(c->arena, bool, ir->slots[RP_SLOT_STATE].count);

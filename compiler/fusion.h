@@ -21,11 +21,12 @@ typedef enum rp_role {
 
 typedef struct rp_placement {
     rp_role role;
-    uint32_t buffer; /* RP_NONE if it is not stored */
-    uint32_t group;  /* of a root, a patch or a call */
-    uint32_t cost;   /* of computing one element, with all that is inlined into it */
-    bool is_row;     /* has one element for each result of its group's reductions */
-    bool alone;      /* must not share a kernel with what it reads */
+    uint32_t buffer;     /* RP_NONE if it is not stored */
+    uint32_t group;      /* of a root, a patch or a call */
+    uint32_t cost;       /* of computing one element, with all that is inlined into it */
+    bool is_row;         /* has one element for each result of its group's reductions */
+    bool is_beside_base; /* a patch as large as the one before it, which overlaps no earlier one */
+    bool alone;          /* must not share a kernel with what it reads */
 } rp_placement;
 
 /* The elements that a kernel walks, and the axes along which it walks them in order. */

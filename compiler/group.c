@@ -135,7 +135,9 @@ static void find_leaves(grouper *g, leaf at) {
         if (role == RP_ROLE_INLINE) {
             find_leaves(g, next);
         } else if (role != RP_ROLE_GIVEN) {
-            next.how = role == RP_ROLE_ROOT ? next.how : ELSEWHERE;
+            next.how = i == 0 && values[at.value].is_beside_base ? SAME_ELEMENT
+                       : role == RP_ROLE_ROOT                    ? next.how
+                                                                 : ELSEWHERE;
             RP_PUSH(g->fusion->arena, &g->leaves, next);
         }
     }

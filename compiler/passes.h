@@ -21,6 +21,12 @@ rp_ir *rp_expand_ops(const rp_ir *ir);
 /* Chooses the order in which each intermediate's axes lie in memory. */
 rp_ir *rp_choose_layouts(const rp_ir *ir);
 
+/* Makes a sum of many thin matmuls one. */
+rp_ir *rp_join_products(const rp_ir *ir);
+
+/* Stores the second operand of many small matmuls in the order that their tiles read it. */
+rp_ir *rp_share_panels(const rp_ir *ir, const rp_target *target);
+
 /* Cuts long sums that would make few tasks into partial sums and their total. */
 rp_ir *rp_split_sums(const rp_ir *ir, const rp_target *target);
 

@@ -184,27 +184,40 @@ static demand *find_demands(const rp_fusion *f) {
     return demands;
 }
 
-/* Whether the chain of patches that ends in `top` writes every element, from first to last. */
-static bool covers_its_base(const rp_fusion *f, rp_value top) {
-    const rp_node *node = rp_ir_node(f->ir, top);
-    int64_t axis = node->attributes[RP_SLICE_AXIS];
-    rp_extent uncovered = node->op == RP_OP_OVERWRITE ? node->type.shape[axis] : 1;
-    for (; node->op == RP_OP_OVERWRITE; node = rp_ir_node(f->ir, node->operands[0])) {
-        rp_extent start = node->attributes[RP_SLICE_START];
-        rp_extent length = rp_ir_type(f->ir, node->operands[1])->shape[axis];
-        if (node->attributes[RP_SLICE_AXIS] != axis || node->attributes[RP_SLICE_STEP] != 1 ||
-            rp_extent_add(f->ir->extents, start, length) != uncovered) {
-            return false;
-        }
-        uncovered = start;
+/* What the patches of a chain have written, while they are slices that lie side by side. */
+typedef struct coverage {
+    bool is_tidy;
+    rp_extent begin;
+    rp_extent end;
+} coverage;
+
+/* `base` is the patch before, or NULL. */
+static coverage cover(const rp_ir *ir, const rp_node *patch, const rp_node *base, coverage before) {
+    if (patch->op != RP_OP_OVERWRITE || patch->attributes[RP_SLICE_STEP] != 1) {
+        return (coverage){0};
     }
-    return node->op == RP_OP_COPY && uncovered == 0;
+    int64_t axis = patch->attributes[RP_SLICE_AXIS];
+    rp_extent begin = patch->attributes[RP_SLICE_START];
+    rp_extent end =
+        rp_extent_add(ir->extents, begin, rp_ir_type(ir, patch->operands[1])->shape[axis]);
+    if (!base) {
+        return (coverage){true, begin, end};
+    }
+    bool is_tidy = before.is_tidy && base->attributes[RP_SLICE_AXIS] == axis;
+    return begin == before.end ? (coverage){is_tidy, before.begin, end}
+                               : (coverage){is_tidy && end == before.begin, begin, before.end};
+}
+
+static bool covers_all(const rp_node *patch, coverage covered) {
+    return covered.is_tidy && covered.begin == 0 &&
+           covered.end == patch->type.shape[patch->attributes[RP_SLICE_AXIS]];
 }
 
 /* A chain shares the buffer of its last patch. Its first copy is left out where that buffer is the
  * state being copied, or is about to be overwritten whole. */
 static void place_patches(rp_fusion *f, const demand *demands) {
     const rp_ir *ir = f->ir;
+    coverage *covered = RP_NEW(f->arena, coverage, ir->nodes.count);
     for (rp_value value = 0; value < ir->nodes.count; value++) {
         const rp_node *node = rp_ir_node(ir, value);
         bool live = demands[value].uses > 0 || f->values[value].role == RP_ROLE_ROOT;
@@ -215,6 +228,15 @@ static void place_patches(rp_fusion *f, const demand *demands) {
                 demands[base].uses == 1 && f->values[base].buffer == RP_NONE;
             assert(writable || node->op == RP_OP_OVERWRITE);
             f->values[value].role = writable ? RP_ROLE_PATCH : f->values[value].role;
+        }
+        if (f->values[value].role == RP_ROLE_PATCH) {
+            rp_value base = node->operands[0];
+            const rp_node *before =
+                f->values[base].role == RP_ROLE_PATCH ? rp_ir_node(ir, base) : NULL;
+            covered[value] = cover(ir, node, before, covered[base]);
+            f->values[value].is_beside_base = before && covered[value].is_tidy &&
+                                              rp_type_equal(rp_ir_type(ir, before->operands[1]),
+                                                            rp_ir_type(ir, node->operands[1]));
         }
     }
     bool *in_chain = RP_NEW(f->arena, bool, ir->nodes.count);
@@ -230,8 +252,8 @@ static void place_patches(rp_fusion *f, const demand *demands) {
             in_chain[link] = true;
         }
         const rp_placement *copied = &f->values[rp_ir_node(ir, link)->operands[0]];
-        bool needless =
-            (copied->role == RP_ROLE_GIVEN && copied->buffer == buffer) || covers_its_base(f, top);
+        bool needless = (copied->role == RP_ROLE_GIVEN && copied->buffer == buffer) ||
+                        covers_all(rp_ir_node(ir, top), covered[top]);
         f->values[link].role = needless ? RP_ROLE_GIVEN : RP_ROLE_ROOT;
     }
 }

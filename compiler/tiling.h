@@ -43,8 +43,13 @@ typedef enum rp_feed {
 typedef struct rp_blocking {
     int tile_rows; /* of accumulators */
     int tile_vectors;
-    int64_t depth; /* of one block */
-    bool is_deep;  /* there may be several blocks */
+    int64_t rows; /* these two of a task */
+    int64_t columns;
+    int64_t depth;     /* of one block */
+    bool is_deep;      /* there may be several blocks */
+    bool rows_first;   /* the cut of the rows comes before that of the columns */
+    int64_t left_rows; /* that are packed at once: those of one task or more */
+    int64_t stretch;   /* steps of a tile between two pauses for prefetching */
     rp_feed feeds[2];
     int64_t left_stride; /* in elements, between the lines of the first operand's copy */
     int64_t offsets[3];  /* in the scratch: both operands' copies, and the sums */
@@ -68,6 +73,9 @@ typedef struct rp_tiling {
 /* Runs under the arena's guard. */
 rp_tiling rp_tile(const rp_kernel *kernel, const rp_target *target, rp_arena *arena);
 void rp_tiling_print(const rp_kernel *kernel, const rp_tiling *tiling, rp_writer *text);
+
+/* The width of the tiles that suit a contraction with few rows. */
+int rp_panel_width(const rp_target *target, rp_dtype dtype);
 
 /* The parts of rp_tile. */
 rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, rp_arena *arena);

@@ -9,11 +9,14 @@
 
 enum {
     MOST_TILE_ROWS = 8, /* each may need a register for its address */
-    TASK_CYCLES = 16384,
+    TASK_CYCLES = 8192,
+    ENOUGH_TASKS = 64,
+    STRETCH = 768, /* multiply-adds of vectors */
     DEEP_BLOCK = 512,
     DEEP_BLOCK_ROWS = 192,
-    FEW_ROWS = 32,   /* for which packing the second operand costs more than it saves */
-    MANY_ROWS = 256, /* for which every thread can afford to pack all of it */
+    FEW_ROWS = 32,    /* for which packing the second operand costs more than it saves */
+    MANY_ROWS = 256,  /* for which every thread can afford to pack all of it */
+    PACKING_COST = 8, /* of a vector, in half cycles */
     LINE = 64,
     FAR_BYTES = 512, /* between loads, beyond which they crowd into few sets of the cache */
 };
@@ -38,22 +41,8 @@ static bool is_known(const problem *p, rp_axis_role role) {
     return rp_kernel_length(p->kernel, p->axes[role]) >= 0;
 }
 
-/* The tile that takes the fewest cycles, with two multiply-adds or two loads in each. */
-static void choose_tile(const problem *p, rp_blocking *b) {
-    double fewest = INFINITY;
-    int spare = p->target->has_fma ? 1 : 2;
-    for (int vectors = 1; vectors <= 4; vectors++) {
-        int64_t rows = (p->target->vector_registers - spare - vectors) / vectors;
-        rows = rp_min_i64(rp_min_i64(rows, MOST_TILE_ROWS), p->rows);
-        double loads = (double)(rows + vectors);
-        double step = fmax(fmax((double)(rows * vectors), loads), 8) + loads / 8;
-        double cycles = step / (double)rows * (double)rp_ceil_div(p->columns, vectors * p->lanes);
-        if (cycles < fewest) {
-            fewest = cycles;
-            b->tile_rows = (int)rows;
-            b->tile_vectors = vectors;
-        }
-    }
+int rp_panel_width(const rp_target *target, rp_dtype dtype) {
+    return 2 * target->vector_bytes / (int)rp_dtype_size(dtype);
 }
 
 /* The load that an operand is, if a pointer and a stride for each reduced axis can follow it. */
@@ -69,6 +58,42 @@ static const rp_instruction *plain_load(const problem *p, int operand) {
 
 static rp_extent innermost_stride(const problem *p, const rp_instruction *load, rp_axis_role role) {
     return rp_kernel_stride(p->kernel, load->operands[0], rp_highest_bit(p->axes[role]));
+}
+
+/* How many neighbouring columns of the second operand are neighbours in memory; 0 if none are. */
+static int64_t run_of_columns(const problem *p) {
+    const rp_instruction *right = plain_load(p, 1);
+    uint32_t innermost = 1U << rp_highest_bit(p->axes[RP_AXIS_COLUMN]);
+    return right && innermost_stride(p, right, RP_AXIS_COLUMN) == 1
+               ? rp_max_i64(rp_kernel_length(p->kernel, innermost), 0)
+               : 0;
+}
+
+/* In half cycles, with two multiply-adds or two loads in a cycle. The second operand's vectors come
+ * from the second cache. */
+static double step_cost(int64_t rows, int vectors) {
+    double work = fmax(fmax((double)(rows * vectors), (double)(rows + vectors)), 8);
+    return rows ? work + (double)rows / 8 + vectors / 2.0 : 0;
+}
+
+static void choose_tile(const problem *p, rp_blocking *b) {
+    double fewest = INFINITY;
+    int spare = p->target->has_fma ? 1 : 2;
+    int64_t run = run_of_columns(p);
+    for (int vectors = 1; vectors <= 4; vectors++) {
+        int64_t most = (p->target->vector_registers - spare - vectors) / vectors;
+        int64_t rows = rp_min_i64(rp_min_i64(most, MOST_TILE_ROWS), p->rows);
+        int64_t full_tiles = p->rows / rows;
+        double cost = (double)full_tiles * step_cost(rows, vectors);
+        cost += step_cost(p->rows % rows, vectors);
+        cost += run < p->columns && run % (vectors * p->lanes) != 0 ? PACKING_COST * vectors : 0;
+        cost *= (double)rp_ceil_div(p->columns, vectors * p->lanes);
+        if (cost < fewest) {
+            fewest = cost;
+            b->tile_rows = (int)rows;
+            b->tile_vectors = vectors;
+        }
+    }
 }
 
 /* Packs along the depth if fewer of the operand's loads would be gathers that way. */
@@ -95,14 +120,13 @@ static bool is_near(const problem *p, rp_extent stride) {
 static void choose_feeds(const problem *p, rp_blocking *b, rp_arena *arena) {
     const rp_instruction *left = plain_load(p, 0);
     const rp_instruction *right = plain_load(p, 1);
-    uint32_t columns = p->axes[RP_AXIS_COLUMN];
+    int64_t width = b->tile_vectors * p->lanes;
+    int64_t run = run_of_columns(p);
     bool left_direct =
         left && (is_near(p, innermost_stride(p, left, RP_AXIS_REDUCED)) || p->depth <= FEW_ROWS ||
                  innermost_stride(p, left, RP_AXIS_ROW) != 1);
     bool right_direct =
-        right && !(columns & (columns - 1)) && innermost_stride(p, right, RP_AXIS_COLUMN) == 1 &&
-        is_known(p, RP_AXIS_COLUMN) && p->columns % (b->tile_vectors * p->lanes) == 0 &&
-        (p->rows <= FEW_ROWS || p->columns == b->tile_vectors * p->lanes) &&
+        run > 0 && run % width == 0 && (p->rows <= FEW_ROWS || run == width) &&
         (p->rows <= 2 * FEW_ROWS || is_near(p, innermost_stride(p, right, RP_AXIS_REDUCED)));
     b->feeds[0] = left_direct ? RP_FEED_DIRECT : choose_packing(p, 0, RP_AXIS_ROW, arena);
     b->feeds[1] = right_direct ? RP_FEED_DIRECT : choose_packing(p, 1, RP_AXIS_COLUMN, arena);
@@ -113,39 +137,67 @@ static int64_t evened(int64_t whole, int64_t most) {
     return rp_ceil_div(whole, rp_ceil_div(whole, rp_max_i64(most, 1)));
 }
 
-static void choose_blocks(const problem *p, rp_tiling *tiling) {
-    rp_blocking *b = &tiling->blocking;
+static void choose_depth(const problem *p, rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
-    int64_t budget = p->target->panel_bytes / p->size;
-    bool too_deep = p->depth * width > budget;
+    bool too_deep = p->depth * width > p->target->panel_bytes / p->size;
     b->is_deep = too_deep || !is_known(p, RP_AXIS_REDUCED);
     b->depth = rp_round_up(too_deep     ? evened(p->depth, DEEP_BLOCK)
                            : b->is_deep ? DEEP_BLOCK
                                         : p->depth,
                            p->lanes);
+    b->stretch = 8;
+    while (2 * b->stretch * b->tile_rows * b->tile_vectors <= STRETCH) {
+        b->stretch *= 2;
+    }
+}
 
+static int64_t row_cycles(const problem *p, int64_t columns) {
+    return rp_ceil_div(rp_min_i64(p->depth, INT32_MAX) * columns, 2 * p->lanes) + columns / 4;
+}
+
+/* A thread that has its own rows reads what it wrote in the kernel before, but needs all of the
+ * second operand. That pays if it is small and need not be packed, or if the rows are many. */
+static void choose_columns(const problem *p, rp_blocking *b) {
+    int64_t width = b->tile_vectors * p->lanes;
     int64_t panels = rp_ceil_div(p->columns, width);
-    int64_t most_panels = rp_min_i64(budget / (b->depth * width), 16);
-    if (p->rows < MANY_ROWS && nominal_length(p, RP_AXIS_PARALLEL) < 4) {
-        most_panels = rp_min_i64(most_panels, panels / 4);
+    int64_t batch = nominal_length(p, RP_AXIS_PARALLEL);
+    int64_t fitting = p->target->panel_bytes / p->size / (b->depth * width);
+    b->rows_first = b->feeds[0] == RP_FEED_DIRECT && b->feeds[1] == RP_FEED_DIRECT && !b->is_deep &&
+                    panels <= fitting;
+    /* Beside a block, the cache takes the next one. */
+    int64_t most = rp_min_i64(panels <= fitting ? fitting : fitting / 2, 16);
+    if (p->rows < MANY_ROWS && batch < 4) {
+        most = rp_min_i64(most, panels / 4);
     }
-    int64_t columns = evened(panels, most_panels) * width;
+    double row_tasks = (double)batch * (double)rp_ceil_div(p->rows, b->tile_rows);
+    int64_t sharing = (int64_t)((double)panels / ceil(ENOUGH_TASKS / row_tasks));
+    int64_t worthwhile = TASK_CYCLES / (row_cycles(p, width) * b->tile_rows);
+    b->columns = evened(panels, rp_min_i64(most, rp_max_i64(sharing, worthwhile))) * width;
+}
 
-    int64_t row_cycles =
-        rp_ceil_div(rp_min_i64(p->depth, INT32_MAX) * columns, 2 * p->lanes) + columns / 4;
-    int64_t tiles =
-        rp_ceil_div(too_deep ? DEEP_BLOCK_ROWS : TASK_CYCLES / row_cycles + 1, b->tile_rows);
-    tiles = evened(rp_ceil_div(p->rows, b->tile_rows),
-                   rp_min_i64(tiles, DEEP_BLOCK_ROWS / b->tile_rows));
-    if (b->feeds[0] == RP_FEED_ACROSS) {
-        tiles = rp_round_up(tiles, p->rows < MANY_ROWS ? 4 : 8);
+static void choose_rows(const problem *p, rp_blocking *b) {
+    int64_t most = DEEP_BLOCK_ROWS / b->tile_rows;
+    int64_t tiles = p->depth > b->depth
+                        ? most
+                        : rp_min_i64(TASK_CYCLES / row_cycles(p, b->columns) / b->tile_rows, most);
+    tiles = evened(rp_ceil_div(p->rows, b->tile_rows), tiles);
+    b->rows = b->left_rows = tiles * b->tile_rows;
+    /* Rows that are packed across are packed in whole vectors, some at a time. */
+    while (b->feeds[0] == RP_FEED_ACROSS && b->left_rows < p->rows &&
+           (b->left_rows < 2 * p->lanes || b->left_rows % p->lanes != 0) &&
+           b->left_rows < DEEP_BLOCK_ROWS) {
+        b->left_rows += b->rows;
     }
-    int64_t rows = tiles * b->tile_rows;
+    b->rows = b->is_deep ? b->left_rows : b->rows;
+}
+
+static void cut_tasks(const problem *p, rp_tiling *tiling) {
+    const rp_blocking *b = &tiling->blocking;
     tiling->cuts[0] = (rp_cut){p->axes[RP_AXIS_PARALLEL], 1};
-    tiling->cuts[1] = (rp_cut){p->axes[RP_AXIS_COLUMN], columns};
-    tiling->cuts[2] = (rp_cut){p->axes[RP_AXIS_ROW], rows};
-    tiling->task_cycles =
-        (uint32_t)fmin((double)row_cycles * (double)rp_min_i64(rows, p->rows), INT32_MAX);
+    tiling->cuts[b->rows_first ? 2 : 1] = (rp_cut){p->axes[RP_AXIS_COLUMN], b->columns};
+    tiling->cuts[b->rows_first ? 1 : 2] = (rp_cut){p->axes[RP_AXIS_ROW], b->rows};
+    tiling->task_cycles = (uint32_t)fmin(
+        (double)row_cycles(p, b->columns) * (double)rp_min_i64(b->rows, p->rows), INT32_MAX);
 }
 
 /* An odd number of cache lines, so that neighbouring lines of a copy fall in different sets. */
@@ -155,16 +207,14 @@ static int64_t odd_stride(const problem *p, int64_t length) {
 
 static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
     rp_blocking *b = &tiling->blocking;
-    int64_t columns = tiling->cuts[1].chunk;
-    int64_t rows = tiling->cuts[2].chunk;
     bool across = b->feeds[0] == RP_FEED_ACROSS;
-    b->left_stride = odd_stride(p, across ? rows : b->depth);
+    b->left_stride = odd_stride(p, across ? b->left_rows : b->depth);
     const int64_t counts[] = {
-        b->feeds[0] == RP_FEED_DIRECT ? 0 : b->left_stride * (across ? b->depth : rows),
-        b->feeds[1] == RP_FEED_DIRECT ? 0 : b->depth * columns,
-        (b->is_deep ? rows : b->tile_rows) * columns,
+        b->feeds[0] == RP_FEED_DIRECT ? 0 : b->left_stride * (across ? b->depth : b->left_rows),
+        b->feeds[1] == RP_FEED_DIRECT ? 0 : b->depth * b->columns,
+        (b->is_deep ? b->rows : b->tile_rows) * b->columns,
     };
-    tiling->scratch_bytes = RP_SCRATCH_HEADER;
+    tiling->scratch_bytes = RP_SCRATCH_HEADER + LINE; /* for the number of the packed rows */
     for (size_t i = 0; i < RP_COUNT_OF(counts); i++) {
         b->offsets[i] = tiling->scratch_bytes;
         tiling->scratch_bytes += rp_round_up(counts[i] * p->size, LINE);
@@ -186,7 +236,10 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     rp_tiling tiling = {.lanes = {p.lanes, p.lanes}, .vector_axis = -1};
     choose_tile(&p, &tiling.blocking);
     choose_feeds(&p, &tiling.blocking, arena);
-    choose_blocks(&p, &tiling);
+    choose_depth(&p, &tiling.blocking);
+    choose_columns(&p, &tiling.blocking);
+    choose_rows(&p, &tiling.blocking);
+    cut_tasks(&p, &tiling);
     lay_out_scratch(&p, &tiling);
     if (tiling.blocking.tile_vectors % 2 == 0 && p.columns % (2 * p.lanes) == 0) {
         tiling.lanes.wide *= 2;

@@ -8,7 +8,8 @@
 enum {
     MOST_ROWS = 8,
     MOST_VECTORS = 4,
-    MOST_UNROLLED = 12
+    MOST_UNROLLED = 12, /* steps, of a depth that gets no loop */
+    UNROLL = 4,
 };
 
 typedef struct tile {
@@ -25,7 +26,7 @@ static const rp_instruction *operand_of(const contraction *c, int operand) {
 /* `position` is a row of the first operand or a column of the second. */
 static ref operand_start(const contraction *c, int operand, ref position) {
     builder *b = c->b;
-    span own = operand == 0 ? c->rows : c->columns;
+    span own = operand == 0 ? c->left_rows : c->columns;
     if (c->blocking->feeds[operand] != RP_FEED_DIRECT) {
         return (operand == 0 ? packed_left_at : packed_right_at)(c, minus(b, position, own.begin),
                                                                  number(b, 0));
@@ -75,6 +76,23 @@ static void emit_step(const contraction *c, const tile *t, const site *step, ref
     }
 }
 
+static void emit_stretch(const contraction *c, const tile *t, site *idle, span depth) {
+    builder *b = c->b;
+    if (depth.axes & (depth.axes - 1) || depth.grain % UNROLL != 0) {
+        WALK(b, step, idle, depth, SCALAR) {
+            emit_step(c, t, &step.site, step.position);
+        }
+        return;
+    }
+    FOR(b, first, depth.begin, depth.end, UNROLL) {
+        for (int i = 0; i < UNROLL; i++) {
+            ref position = with(b, LLVMAdd, first.index, i);
+            place(b, idle, depth.axes, position);
+            emit_step(c, t, idle, position);
+        }
+    }
+}
+
 static void emit_steps(const contraction *c, const tile *t) {
     builder *b = c->b;
     site idle = inner_site(b, &c->outer);
@@ -90,8 +108,13 @@ static void emit_steps(const contraction *c, const tile *t) {
     if (c->blocking->feeds[0] != RP_FEED_DIRECT && c->blocking->feeds[1] != RP_FEED_DIRECT) {
         depth.axes = 1U << rp_highest_bit(depth.axes);
     }
-    WALK(b, step, &idle, depth, SCALAR) {
-        emit_step(c, t, &step.site, step.position);
+    if (c->errand_count == 0) {
+        emit_stretch(c, t, &idle, depth);
+        return;
+    }
+    FOR(b, start, depth.begin, depth.end, c->blocking->stretch) {
+        run_errands(c);
+        emit_stretch(c, t, &idle, piece_of(b, depth, start.index, c->blocking->stretch));
     }
 }
 
@@ -99,7 +122,7 @@ static void emit_steps(const contraction *c, const tile *t) {
 static ref sum_at(const contraction *c, ref first_row, ref row, ref column) {
     builder *b = c->b;
     ref line = with(b, LLVMMul, minus(b, row, c->blocking->is_deep ? c->rows.begin : first_row),
-                    b->tiling->cuts[1].chunk);
+                    c->blocking->columns);
     ref sums = scratch_at(b, number(b, c->blocking->offsets[2]));
     return element_at(b, c->element, sums, plus(b, line, minus(b, column, c->columns.begin)));
 }
@@ -109,7 +132,7 @@ static void save_tile(const contraction *c, const tile *t, ref corner, bool adds
     for (int r = 0; r < t->rows; r++) {
         for (int v = 0; v < c->blocking->tile_vectors; v++) {
             ref address = element_at(b, c->element, corner,
-                                     number(b, r * b->tiling->cuts[1].chunk + v * c->lanes));
+                                     number(b, r * c->blocking->columns + v * c->lanes));
             ref sum = get(b, t->sums[r][v]);
             if (adds) {
                 set(b, t->sums[r][v], plus(b, sum, load(b, c->element, c->lanes, address, NULL)));
@@ -159,29 +182,40 @@ static void emit_epilogue(const contraction *c, ref first_row) {
     }
 }
 
-/* A thread's next task often needs the same block. The scratch's first word says which it holds. */
-static void pack_right_unless_packed(const contraction *c, span batch) {
+/* A thread's next task often needs the same copies. The scratch's first word says which block of
+ * the second operand it holds, and another word which rows of the first go with that. */
+static void pack_unless_packed(const contraction *c, span batch) {
     builder *b = c->b;
+    const rp_feed *feeds = c->blocking->feeds;
     ref tag = plus(b, times(b, batch.begin, whole_span(b, c->columns.axes).end), c->columns.begin);
     tag = plus(b, times(b, tag, at_least_one(b, whole_span(b, c->depth.axes).end)), c->depth.begin);
     tag = with(b, LLVMAdd, tag, 1);
+    ref packed_rows = scratch_at(b, number(b, RP_SCRATCH_HEADER));
     IF(b, compare(b, LLVMIntNE, load(b, integer_type(b, 64), 1, b->scratch, NULL), tag)) {
         store(b, tag, b->scratch, NULL);
-        pack_right(c);
+        store(b, number(b, -1), packed_rows, NULL);
+        if (feeds[1] != RP_FEED_DIRECT) {
+            pack_right(c);
+        }
+    }
+    if (feeds[0] != RP_FEED_DIRECT) {
+        ref first = c->left_rows.begin;
+        IF(b, compare(b, LLVMIntNE, load(b, integer_type(b, 64), 1, packed_rows, NULL), first)) {
+            store(b, first, packed_rows, NULL);
+            pack_left(c);
+        }
     }
 }
 
-static void emit_block(const contraction *c, span batch) {
+static void emit_block(contraction *c, span batch) {
     builder *b = c->b;
-    if (c->blocking->feeds[1] != RP_FEED_DIRECT) {
-        pack_right_unless_packed(c, batch);
-    }
-    if (c->blocking->feeds[0] != RP_FEED_DIRECT) {
-        pack_left(c);
+    if (c->blocking->feeds[0] != RP_FEED_DIRECT || c->blocking->feeds[1] != RP_FEED_DIRECT) {
+        pack_unless_packed(c, batch);
     }
     int height = c->blocking->tile_rows;
     int64_t all_rows = rp_kernel_length(b->kernel, c->rows.axes);
     FOR(b, first, c->rows.begin, c->rows.end, height) {
+        plan_errands(c, first.index);
         if (all_rows < 0 || all_rows % height == 0) {
             emit_tiles(c, first.index, height, all_rows < 0);
         } else {
@@ -201,13 +235,17 @@ static void emit_block(const contraction *c, span batch) {
 }
 
 void emit_contraction_task(builder *b, const site *outer, const span *pieces) {
+    const rp_blocking *blocking = &b->tiling->blocking;
     contraction c = {b,
-                     &b->tiling->blocking,
+                     blocking,
                      rp_kernel_find(b->kernel, RP_DO_PRODUCT),
                      .lanes = b->tiling->lanes.narrow,
                      .outer = inner_site(b, outer),
-                     .rows = pieces[2],
-                     .columns = pieces[1]};
+                     .rows = pieces[blocking->rows_first ? 1 : 2],
+                     .columns = pieces[blocking->rows_first ? 2 : 1]};
+    ref group = with(b, LLVMUDiv, c.rows.begin, blocking->left_rows);
+    c.left_rows = piece_of(b, whole_span(b, c.rows.axes),
+                           with(b, LLVMMul, group, blocking->left_rows), blocking->left_rows);
     const rp_instruction *product = rp_kernel_at(b->kernel, c.product);
     c.element = register_type(b, product->dtype);
     c.width = c.lanes * c.blocking->tile_vectors;

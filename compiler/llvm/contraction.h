@@ -3,6 +3,18 @@
 #define RP_COMPILER_LLVM_CONTRACTION_H
 
 #include "compiler/llvm/walk.h"
+#include "graph/ir.h"
+
+/* Lines to ask the memory for, a few at each pause of the tiles. */
+typedef struct errand {
+    rp_indices accesses;
+    site site;
+    span outer;
+    span inner; /* along which the accesses are contiguous */
+    int64_t runs_per_pause;
+    ref line; /* these two are variables: how far it has come on each */
+    ref position;
+} errand;
 
 /* One task, at one block of its depth. */
 typedef struct contraction {
@@ -17,6 +29,9 @@ typedef struct contraction {
     span rows;
     span columns;
     span depth;
+    span left_rows; /* that are packed together; they include the task's */
+    errand errands[3];
+    int errand_count;
 } contraction;
 
 /* Addresses in the scratch. Positions are counted from the start of the block. */
@@ -25,5 +40,9 @@ ref packed_right_at(const contraction *c, ref panel_column, ref depth);
 
 void pack_left(const contraction *c);
 void pack_right(const contraction *c);
+
+/* For one row of tiles. */
+void plan_errands(contraction *c, ref first_row);
+void run_errands(const contraction *c);
 
 #endif

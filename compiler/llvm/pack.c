@@ -30,9 +30,10 @@ static ref operand_at(const contraction *c, int operand, const site *s) {
 void pack_left(const contraction *c) {
     builder *b = c->b;
     bool across = c->blocking->feeds[0] == RP_FEED_ACROSS;
-    WALK(b, line, &c->operands[0], across ? c->depth : c->rows, SCALAR) {
-        WALK(b, strip, &line.site, across ? c->rows : c->depth, ((rp_lanes){c->lanes, c->lanes})) {
-            ref row = minus(b, across ? strip.position : line.position, c->rows.begin);
+    span rows = c->left_rows;
+    WALK(b, line, &c->operands[0], across ? c->depth : rows, SCALAR) {
+        WALK(b, strip, &line.site, across ? rows : c->depth, ((rp_lanes){c->lanes, c->lanes})) {
+            ref row = minus(b, across ? strip.position : line.position, rows.begin);
             ref depth = minus(b, across ? line.position : strip.position, c->depth.begin);
             store(b, operand_at(c, 0, &strip.site), packed_left_at(c, row, depth), strip.site.tail);
         }

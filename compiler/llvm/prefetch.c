@@ -1,0 +1,163 @@
+/* A contraction reads and writes large buffers in bursts, between which it only multiplies. So its
+ * tiles pause now and then to ask for some lines of the next burst: of the rest of the kernel,
+ * which follows this row of tiles, and of the operands' next blocks. */
+#include "compiler/llvm/contraction.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    LINE = 64,
+    RUN = 64, /* elements of one access that are asked for together */
+};
+
+/* Whether the access walks a large buffer line by line, with these axes innermost. */
+static bool streams(const builder *b, const rp_instruction *access, uint32_t outer,
+                    uint32_t inner) {
+    if ((access->kind != RP_DO_LOAD && access->kind != RP_DO_STORE) || !(access->axes & outer)) {
+        return false;
+    }
+    const rp_instruction *index = rp_kernel_at(b->kernel, access->operands[0]);
+    bool is_plain = true;
+    for (uint32_t i = 0; i < index->term_count; i++) {
+        is_plain &= rp_kernel_at(b->kernel, index->terms[i].instruction)->kind == RP_DO_AXIS;
+    }
+    double bytes =
+        rp_kernel_nominal(b->kernel, access->axes) * (double)rp_dtype_size(access->dtype);
+    return is_plain && bytes > b->target->panel_bytes && !(inner & (inner - 1)) &&
+           rp_kernel_stride(b->kernel, access->operands[0], rp_highest_bit(inner)) == 1;
+}
+
+/* A store that follows a load of the same element most likely updates it in place. */
+static bool is_update(const rp_kernel *kernel, const rp_instruction *store, bool *loads) {
+    for (uint32_t i = 0; store->kind == RP_DO_STORE && i < kernel->body.count; i++) {
+        if (loads[i] && rp_kernel_at(kernel, i)->operands[0] == store->operands[0] &&
+            rp_kernel_at(kernel, i)->dtype == store->dtype) {
+            loads[i] = false;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `candidates` are the instructions that may be part of it. `runs` is how many it has at most. */
+static void add_errand(contraction *c, const site *at, const bool *candidates, span outer,
+                       span inner, int64_t runs) {
+    builder *b = c->b;
+    errand e = {.site = inner_site(b, at), .outer = outer, .inner = inner};
+    bool *indices = RP_NEW(b->arena, bool, b->kernel->body.count);
+    bool *loads = RP_NEW(b->arena, bool, b->kernel->body.count);
+    for (uint32_t i = 0; i < b->kernel->body.count; i++) {
+        const rp_instruction *access = rp_kernel_at(b->kernel, i);
+        if (candidates[i] && streams(b, access, outer.axes, inner.axes) &&
+            !is_update(b->kernel, access, loads)) {
+            RP_PUSH(b->arena, &e.accesses, i);
+            indices[access->operands[0]] = true;
+            loads[i] = access->kind == RP_DO_LOAD;
+        }
+    }
+    if (e.accesses.count == 0) {
+        return;
+    }
+    rp_kernel_mark_inputs(b->kernel, indices);
+    e.site.wanted = indices;
+    int64_t pauses = rp_ceil_div(c->blocking->columns, c->width) *
+                     rp_ceil_div(c->blocking->depth, c->blocking->stretch);
+    e.runs_per_pause = rp_ceil_div(runs, pauses);
+    e.line = variable(b, outer.begin);
+    e.position = variable(b, inner.begin);
+    c->errands[c->errand_count++] = e;
+}
+
+static void add_epilogue(contraction *c, ref first_row) {
+    builder *b = c->b;
+    bool *after = rp_kernel_needs(b->kernel, c->product, b->arena);
+    for (uint32_t i = 0; i < b->kernel->body.count; i++) {
+        after[i] = !after[i];
+    }
+    span rows = piece_of(b, c->rows, first_row, c->blocking->tile_rows);
+    ref is_last = compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end);
+    rows.end = choose(b, is_last, rows.end, rows.begin);
+    add_errand(c, &c->outer, after, rows, c->columns,
+               c->blocking->tile_rows * rp_ceil_div(c->blocking->columns, RUN));
+}
+
+/* The `length` positions after `current`, or as many as there are. */
+static span next_piece(builder *b, span current, int64_t length) {
+    span all = whole_span(b, current.axes);
+    return (span){
+        current.axes, current.end, least(b, with(b, LLVMAdd, current.end, length), all.end), 1,
+        length,       false};
+}
+
+/* Each of the `turns` rows of tiles that use a block asks for a share of the next. */
+static void add_operand(contraction *c, int operand, span own, int64_t length, ref turn,
+                        int64_t turns) {
+    builder *b = c->b;
+    span depth = c->blocking->is_deep ? next_piece(b, c->depth, c->blocking->depth) : c->depth;
+    own = c->blocking->is_deep ? own : next_piece(b, own, length);
+    bool along = c->blocking->feeds[operand] == RP_FEED_ALONG;
+    span outer = along ? own : depth;
+    span inner = along ? depth : own;
+    int64_t share = rp_ceil_div(along ? length : c->blocking->depth, turns);
+    outer.begin = plus(b, outer.begin, with(b, LLVMMul, turn, share));
+    outer.end = choose(b, compare(b, LLVMIntSLT, inner.begin, inner.end),
+                       least(b, with(b, LLVMAdd, outer.begin, share), outer.end), outer.begin);
+    add_errand(c, &c->outer, c->operands[operand].wanted, outer, inner,
+               share * rp_ceil_div(along ? c->blocking->depth : length, RUN));
+}
+
+void plan_errands(contraction *c, ref first_row) {
+    builder *b = c->b;
+    const rp_blocking *blocking = c->blocking;
+    int height = blocking->tile_rows;
+    c->errand_count = 0;
+    add_epilogue(c, first_row);
+    ref turn = with(b, LLVMUDiv, minus(b, first_row, c->left_rows.begin), height);
+    if (blocking->feeds[0] != RP_FEED_DIRECT) {
+        add_operand(c, 0, c->left_rows, blocking->left_rows, turn, blocking->left_rows / height);
+    }
+    int64_t sharers =
+        blocking->is_deep ? blocking->rows : (int64_t)rp_kernel_nominal(b->kernel, c->rows.axes);
+    add_operand(c, 1, c->columns, blocking->columns,
+                blocking->is_deep ? turn : with(b, LLVMUDiv, first_row, height),
+                rp_max_i64(sharers / height, 1));
+}
+
+static void prefetch(builder *b, ref address) {
+    LLVMTypeRef word = integer_type(b, 32);
+    ref reads = LLVMConstInt(word, 0, false);
+    ref second_cache = LLVMConstInt(word, 2, false);
+    ref data = LLVMConstInt(word, 1, false);
+    call_intrinsic(b, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(address)}, 1,
+                   (ref[]){address, reads, second_cache, data}, 4);
+}
+
+static void ask_for_run(builder *b, const errand *e) {
+    site s = inner_site(b, &e->site);
+    place(b, &s, e->outer.axes, get(b, e->line));
+    place(b, &s, e->inner.axes, get(b, e->position));
+    evaluate(b, &s);
+    for (uint32_t i = 0; i < e->accesses.count; i++) {
+        const rp_instruction *access = rp_kernel_at(b->kernel, e->accesses.items[i]);
+        ref start = address_at(b, &s, access, 0);
+        int64_t bytes = rp_min_i64(RUN, e->inner.longest) * (int64_t)rp_dtype_size(access->dtype);
+        for (int64_t offset = 0; offset < bytes; offset += LINE) {
+            prefetch(b, element_at(b, integer_type(b, 8), start, number(b, offset)));
+        }
+    }
+    ref next = with(b, LLVMAdd, get(b, e->position), RUN);
+    ref wraps = compare(b, LLVMIntSGE, next, e->inner.end);
+    set(b, e->position, choose(b, wraps, e->inner.begin, next));
+    set(b, e->line, plus(b, get(b, e->line), convert(b, LLVMZExt, wraps, integer_type(b, 64))));
+}
+
+void run_errands(const contraction *c) {
+    builder *b = c->b;
+    for (const errand *e = c->errands; e < c->errands + c->errand_count; e++) {
+        FOR(b, run, number(b, 0), number(b, e->runs_per_pause), 1) {
+            IF(b, compare(b, LLVMIntSLT, get(b, e->line), e->outer.end)) {
+                ask_for_run(b, e);
+            }
+        }
+    }
+}
