@@ -143,7 +143,7 @@ static rp_status compile(void *context) {
     *c->buckets = rp_choose_buckets(source, request->target, c->arena);
     rp_ir *ir =
         after(c, "specialise", rp_specialise(source, request->dims, c->buckets, c->arena, &checks));
-    ir = after(c, "expand", rp_expand_ops(ir));
+    ir = after(c, "expand", rp_expand_ops(ir, request->target));
     ir = after(c, "choose layouts", rp_choose_layouts(ir));
     ir = after(c, "join products", rp_join_products(ir));
     ir = after(c, "split sums", rp_split_sums(ir, request->target));

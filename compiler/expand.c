@@ -3,11 +3,15 @@
 #include "compiler/passes.h"
 #include "compiler/shape.h"
 
-#include <string.h>
-
 enum {
     MAX_RESULTS = 4
 };
+
+/* Both are by value of the graph that is being expanded. */
+typedef struct expansion {
+    rp_value **results;
+    const rp_attention_choice *choices;
+} expansion;
 
 /* Integers wrap, so widening a product's operands and narrowing its result changes nothing. */
 static rp_value widen(rp_rewriter *r, rp_value x, rp_op op) {
@@ -44,25 +48,16 @@ rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b) {
     return RP_APPLY(r, MATMUL, a, b);
 }
 
-static bool has_own_log_sum_exp(const rp_ir *ir, const rp_node *gradient) {
-    const rp_node *result = rp_ir_node(ir, gradient->operands[5]);
-    if (result->op != RP_OP_RESULT) {
-        return false;
-    }
-    const rp_node *forward = rp_ir_node(ir, result->operands[0]);
-    return forward->op == RP_OP_ATTENTION &&
-           memcmp(forward->operands, gradient->operands, 4 * sizeof(rp_value)) == 0 &&
-           memcmp(forward->attributes, gradient->attributes, 2 * sizeof(int64_t)) == 0;
-}
-
 static void expand_wide(rp_rewriter *r, rp_value value, const rp_node *node, rp_value *results) {
+    const expansion *e = r->context;
     if (node->op == RP_OP_MATMUL) {
         results[0] = rp_expand_matmul(r, node->operands[0], node->operands[1]);
+    } else if (e->choices[value].is_kept) {
+        rp_keep_attention(r, value, node, &e->choices[value], results);
     } else if (node->op == RP_OP_ATTENTION) {
         rp_expand_attention(r, node, results);
     } else if (node->op == RP_OP_ATTENTION_GRADIENT) {
-        bool is_own = has_own_log_sum_exp(r->from, rp_ir_node(r->from, value));
-        rp_expand_attention_gradient(r, node, is_own, results);
+        rp_expand_attention_gradient(r, node, e->choices[value].is_own, results);
     } else if (node->op == RP_OP_REDUCE || node->op == RP_OP_SCAN) {
         results[0] = rp_emit(r, node);
     } else {
@@ -71,7 +66,7 @@ static void expand_wide(rp_rewriter *r, rp_value value, const rp_node *node, rp_
 }
 
 static rp_value expand_node(rp_rewriter *r, rp_value value, const rp_node *node) {
-    rp_value **results = r->context;
+    rp_value **results = ((const expansion *)r->context)->results;
     if (node->op == RP_OP_RESULT) {
         const rp_value *expanded = results[rp_ir_node(r->from, value)->operands[0]];
         return expanded ? rp_emit_cast(r, expanded[node->attributes[0]], node->type.dtype)
@@ -96,7 +91,8 @@ static rp_value expand_node(rp_rewriter *r, rp_value value, const rp_node *node)
     return rp_emit_cast(r, results[value][0], node->type.dtype);
 }
 
-rp_ir *rp_expand_ops(const rp_ir *ir) {
-    rp_value **results = RP_NEW(ir->extents->arena, rp_value *, ir->nodes.count);
-    return rp_rewrite(ir, ir->extents, expand_node, (void *)results);
+rp_ir *rp_expand_ops(const rp_ir *ir, const rp_target *target) {
+    expansion e = {RP_NEW(ir->extents->arena, rp_value *, ir->nodes.count),
+                   rp_choose_attention(ir, target)};
+    return rp_rewrite(ir, ir->extents, expand_node, &e);
 }

@@ -1,19 +1,10 @@
 /* Attention as two matmuls round a softmax, and its gradient as four more. */
 #include "compiler/expand.h"
 
+#include "compiler/attention.h"
 #include "compiler/shape.h"
 
 #include <math.h>
-
-enum {
-    QUERY,
-    KEY,
-    VALUE,
-    BIAS,
-    OUTPUT,
-    LOG_SUM_EXP,
-    OUTPUT_GRADIENT
-};
 
 static rp_value scaled(rp_rewriter *r, const rp_node *node, rp_value x) {
     double scale = rp_bits_to_double(RP_F64, (uint64_t)node->attributes[0]);
@@ -28,11 +19,12 @@ static rp_value position(rp_rewriter *r, rp_type shape, int axis) {
 
 static rp_value scores(rp_rewriter *r, const rp_node *node) {
     const rp_value *operands = node->operands;
-    rp_value s = rp_expand_matmul(r, operands[QUERY], rp_emit_transpose(r, operands[KEY]));
+    rp_value s =
+        rp_expand_matmul(r, operands[RP_PART_QUERY], rp_emit_transpose(r, operands[RP_PART_KEY]));
     s = scaled(r, node, s);
     uint64_t bias = 0;
-    if (!rp_is_uniform_constant(r, operands[BIAS], &bias) || bias != 0) {
-        s = RP_APPLY(r, ADD, s, operands[BIAS]);
+    if (!rp_is_uniform_constant(r, operands[RP_PART_BIAS], &bias) || bias != 0) {
+        s = RP_APPLY(r, ADD, s, operands[RP_PART_BIAS]);
     }
     if (node->attributes[1]) {
         rp_type type = rp_type_of(r, s);
@@ -70,26 +62,26 @@ static rp_value softmax(rp_rewriter *r, rp_value s, rp_value *out_log_sum_exp) {
 
 void rp_expand_attention(rp_rewriter *r, const rp_node *node, rp_value *out_results) {
     rp_value weights = softmax(r, scores(r, node), &out_results[1]);
-    out_results[0] = rp_expand_matmul(r, weights, node->operands[VALUE]);
+    out_results[0] = rp_expand_matmul(r, weights, node->operands[RP_PART_VALUE]);
 }
 
 void rp_expand_attention_gradient(rp_rewriter *r, const rp_node *node, bool is_own,
                                   rp_value *out_results) {
     const rp_value *operands = node->operands;
     rp_value s = scores(r, node);
-    rp_value log_sum = operands[LOG_SUM_EXP];
+    rp_value log_sum = operands[RP_PART_LOG_SUM];
     /* The first form is the forward pass's own value, found again instead of computed again. */
     rp_value weights =
         is_own
             ? softmax(r, s, &log_sum)
             : RP_APPLY(r, EXP, with_rows(r, RP_OP_SUB, s, zero_at(r, log_sum, -INFINITY, log_sum)));
-    rp_value dy = operands[OUTPUT_GRADIENT];
-    rp_value mean = along_rows(r, RP_APPLY(r, MUL, dy, operands[OUTPUT]), RP_OP_ADD);
-    rp_value dweights = rp_expand_matmul(r, dy, rp_emit_transpose(r, operands[VALUE]));
+    rp_value dy = operands[RP_PART_OUTPUT_GRADIENT];
+    rp_value mean = along_rows(r, RP_APPLY(r, MUL, dy, operands[RP_PART_OUTPUT]), RP_OP_ADD);
+    rp_value dweights = rp_expand_matmul(r, dy, rp_emit_transpose(r, operands[RP_PART_VALUE]));
     rp_value ds = RP_APPLY(r, MUL, weights, with_rows(r, RP_OP_SUB, dweights, mean));
-    out_results[QUERY] = scaled(r, node, rp_expand_matmul(r, ds, operands[KEY]));
-    out_results[KEY] =
-        scaled(r, node, rp_expand_matmul(r, rp_emit_transpose(r, ds), operands[QUERY]));
-    out_results[VALUE] = rp_expand_matmul(r, rp_emit_transpose(r, weights), dy);
-    out_results[BIAS] = ds;
+    out_results[RP_PART_QUERY] = scaled(r, node, rp_expand_matmul(r, ds, operands[RP_PART_KEY]));
+    out_results[RP_PART_KEY] =
+        scaled(r, node, rp_expand_matmul(r, rp_emit_transpose(r, ds), operands[RP_PART_QUERY]));
+    out_results[RP_PART_VALUE] = rp_expand_matmul(r, rp_emit_transpose(r, weights), dy);
+    out_results[RP_PART_BIAS] = ds;
 }

@@ -44,7 +44,7 @@ static void print_buffer(explanation *e, uint32_t number) {
 
 static void print_product(explanation *e, const rp_product *product) {
     rp_print(&e->text, "  cuBLAS %s", rp_dtype_name(product->dtype));
-    for (int role = 0; role < RP_AXIS_ROLES; role++) {
+    for (int role = 0; role < RP_PRODUCT_ROLES; role++) {
         rp_print(&e->text, "%s%s", role ? " x " : " ", phrase_of(e, product->extents[role]).text);
     }
     rp_print(&e->text, ", %u packed (", product->packed);

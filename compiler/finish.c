@@ -1,5 +1,7 @@
 #include "compiler/lower.h"
 
+#include "compiler/attention.h"
+
 typedef struct finisher {
     rp_arena *arena;
     rp_extents *extents;
@@ -76,6 +78,11 @@ static rp_extent own_extent(finisher *f, rp_extent extent) {
     return rp_extent_is_constant(extent) ? extent : parameter(f, extent);
 }
 
+static uint32_t axes_of_part(const rp_kernel *kernel, const rp_part_info *part) {
+    return rp_kernel_axes(kernel, RP_AXIS_PARALLEL) | rp_kernel_axes(kernel, part->rows) |
+           rp_kernel_axes(kernel, part->columns);
+}
+
 static uint32_t axes_of(const rp_kernel *kernel, const rp_instruction *instruction) {
     uint32_t all = (1U << kernel->axis_count) - 1;
     switch (instruction->kind) {
@@ -87,6 +94,8 @@ static uint32_t axes_of(const rp_kernel *kernel, const rp_instruction *instructi
     case RP_DO_SCAN:
     case RP_DO_SORT:
         return all;
+    case RP_DO_RESULT:
+        return axes_of_part(kernel, rp_part_describe((rp_part)instruction->immediate));
     default:
         break;
     }
@@ -126,7 +135,8 @@ void rp_finish_kernel(rp_body_builder *b, const rp_accesses *accesses, rp_lowere
     finisher f = {b->arena, b->extents, &b->kernel, RP_NEW(b->arena, bool, built->body.count),
                   {0},      out_lowered};
     for (uint32_t i = 0; i < built->body.count; i++) {
-        f.live[i] = rp_kernel_at(built, i)->kind == RP_DO_STORE;
+        rp_instruction_kind kind = rp_kernel_at(built, i)->kind;
+        f.live[i] = kind == RP_DO_STORE || kind == RP_DO_OPERAND;
     }
     rp_kernel_mark_inputs(built, f.live);
     drop_unused_depth(&f);

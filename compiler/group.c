@@ -8,6 +8,7 @@
 #include "compiler/fusion.h"
 
 #include "base/arithmetic.h"
+#include "compiler/fuse_attention.h"
 #include "compiler/shape.h"
 #include "graph/custom.h"
 
@@ -44,6 +45,7 @@ typedef struct source {
     uint32_t cluster;
     bool joinable;
     bool as_row;
+    bool is_carried; /* it is attention, and the root only carries a result of it */
 } source;
 
 typedef struct grouper {
@@ -81,7 +83,7 @@ static rp_kernel_kind kind_of(rp_op op) {
         [RP_OP_SCAN] = RP_KERNEL_SCAN,     [RP_OP_SCATTER] = RP_KERNEL_SCATTER,
         [RP_OP_ARGSORT] = RP_KERNEL_SORT,
     };
-    return kinds[op];
+    return rp_op_is_attention(op) ? RP_KERNEL_ATTENTION : kinds[op];
 }
 
 /* Without axes of extent 1, and with like neighbours merged: what a reshape cannot change. */
@@ -176,7 +178,8 @@ static void find_sources(grouper *g, rp_value root) {
             at++;
         }
         if (at == g->sources.count) {
-            RP_PUSH(g->fusion->arena, &g->sources, {index, !g->fusion->values[root].alone, as_row});
+            RP_PUSH(g->fusion->arena, &g->sources,
+                    {index, !g->fusion->values[root].alone, .as_row = as_row});
         }
         source *from = &g->sources.items[at];
         from->joinable &= from->as_row == as_row && is_at_hand(g, &g->clusters.items[index], read);
@@ -201,11 +204,35 @@ typedef struct merger {
     bool as_row;
 } merger;
 
+static bool is_in(grouper *g, rp_value value, uint32_t index) {
+    uint32_t group = g->fusion->values[value].group;
+    return group != RP_NONE && find(g, group) == index;
+}
+
+/* Attention stores its results in no order, so its patches of one buffer must not overlap. */
+static bool joins_attention(grouper *g, rp_value root, uint32_t index) {
+    const cluster *c = &g->clusters.items[index];
+    const rp_placement *values = g->fusion->values;
+    if (c->kind != RP_KERNEL_ATTENTION || c->cost + values[root].cost > MOST_COST ||
+        values[root].alone) {
+        return false;
+    }
+    rp_value carried = rp_carried_by(g->fusion, root);
+    bool joins = carried != RP_NONE && is_in(g, carried, index);
+    const rp_node *node = rp_ir_node(g->ir, root);
+    for (const rp_node *link = node;
+         joins && link->op == RP_OP_OVERWRITE && is_in(g, link->operands[0], index);) {
+        link = rp_ir_node(g->ir, link->operands[0]);
+        joins = link->op == RP_OP_OVERWRITE && rp_patches_are_apart(g->ir, link, node);
+    }
+    return joins;
+}
+
 static bool try_merge(grouper *g, merger *m, source *from) {
     cluster *own = &g->clusters.items[m->cluster];
     cluster *other = &g->clusters.items[from->cluster];
     bool fits = m->joined ? m->as_row == from->as_row : !from->as_row || own->kind == RP_KERNEL_MAP;
-    if (!from->joinable || !fits || !can_merge(g, own, other)) {
+    if (!(from->joinable && fits && can_merge(g, own, other)) && !from->is_carried) {
         return false;
     }
     if (other->kind != RP_KERNEL_MAP || own->kind == RP_KERNEL_MAP) {
@@ -247,12 +274,13 @@ static void place_root(grouper *g, rp_value root) {
     bool scalar_work =
         g->sources.count == 0 && kind_of(op) == RP_KERNEL_MAP && is_single_element(g, root);
     if (scalar_work && g->scalars != RP_NONE) {
-        try_merge(g, &m, &(source){find(g, g->scalars), true, false});
+        try_merge(g, &m, &(source){find(g, g->scalars), .joinable = true});
     }
     g->scalars = scalar_work ? m.cluster : g->scalars;
 
     source *highest = sole_highest_source(g);
     if (highest) {
+        highest->is_carried = joins_attention(g, root, highest->cluster);
         try_merge(g, &m, highest);
     }
     for (uint32_t i = 0; i < g->sources.count; i++) {

@@ -1,6 +1,7 @@
 #include "compiler/kernel.h"
 
 #include "base/arithmetic.h"
+#include "compiler/attention.h"
 #include "compiler/shape.h"
 #include "graph/print.h"
 
@@ -137,7 +138,7 @@ void rp_kernel_write(const rp_kernel *kernel, rp_writer *bytes) {
 
 const char *rp_kernel_kind_name(rp_kernel_kind kind) {
     static const char *const names[] = {"map",     "reduce", "contraction", "scan",
-                                        "scatter", "sort",   "verdict"};
+                                        "scatter", "sort",   "verdict",     "attention"};
     return names[kind];
 }
 
@@ -184,16 +185,20 @@ static void print_instruction(const rp_kernel *kernel, uint32_t index, rp_writer
         [RP_DO_COMPUTE] = "",          [RP_DO_RANDOM] = "random",
         [RP_DO_REDUCE] = "reduce.",    [RP_DO_SCAN] = "scan.",
         [RP_DO_PRODUCT] = "product",   [RP_DO_SORT] = "sort",
-        [RP_DO_STORE] = "store.",
+        [RP_DO_STORE] = "store.",      [RP_DO_OPERAND] = "operand.",
+        [RP_DO_RESULT] = "result.",
     };
     const rp_instruction *instruction = rp_kernel_at(kernel, index);
     bool accesses = instruction->kind == RP_DO_LOAD || instruction->kind == RP_DO_STORE;
+    bool names_part = instruction->kind == RP_DO_OPERAND || instruction->kind == RP_DO_RESULT;
+    const char *detail = names_part        ? rp_part_describe((rp_part)instruction->immediate)->name
+                         : instruction->op ? rp_op_describe(instruction->op)->name
+                                           : "";
     rp_print(text, "    ");
-    if (instruction->kind != RP_DO_STORE) {
+    if (instruction->kind != RP_DO_STORE && instruction->kind != RP_DO_OPERAND) {
         rp_print(text, "v%u: %s = ", index, rp_dtype_name(instruction->dtype));
     }
-    rp_print(text, "%s%s ", names[instruction->kind],
-             instruction->op ? rp_op_describe(instruction->op)->name : "");
+    rp_print(text, "%s%s ", names[instruction->kind], detail);
     if (accesses) {
         rp_print(text, "a%" PRId64 "[", instruction->immediate);
     }
@@ -210,7 +215,7 @@ static void print_instruction(const rp_kernel *kernel, uint32_t index, rp_writer
 }
 
 void rp_kernel_print(const rp_kernel *kernel, rp_writer *text) {
-    static const char *const roles[] = {"parallel", "row", "column", "reduced"};
+    static const char *const roles[] = {"parallel", "row", "column", "reduced", "carried"};
     rp_print(text, "%s", rp_kernel_kind_name(kernel->kind));
     for (int axis = 0; axis < kernel->axis_count; axis++) {
         rp_print(text, "%s %s i%d < ", axis ? "," : " over", roles[kernel->axes[axis].role], axis);

@@ -19,7 +19,8 @@ typedef enum rp_kernel_kind {
     RP_KERNEL_SCAN, /* from here on, the reduced axes must be walked in order */
     RP_KERNEL_SCATTER,
     RP_KERNEL_SORT,
-    RP_KERNEL_VERDICT, /* has no body: see rp_plan */
+    RP_KERNEL_VERDICT,   /* has no body: see rp_plan */
+    RP_KERNEL_ATTENTION, /* see attention.h; in a plan, its launch is a contraction */
     RP_KERNEL_KINDS
 } rp_kernel_kind;
 
@@ -28,8 +29,11 @@ typedef enum rp_axis_role {
     RP_AXIS_ROW,    /* parallel too, and a contraction's second operand does not depend on it */
     RP_AXIS_COLUMN, /* likewise for the first operand */
     RP_AXIS_REDUCED,
+    RP_AXIS_CARRIED, /* only in attention, along a value */
     RP_AXIS_ROLES
 } rp_axis_role;
+
+#define RP_PRODUCT_ROLES (RP_AXIS_REDUCED + 1)
 
 typedef struct rp_axis {
     rp_extent extent;
@@ -45,6 +49,8 @@ typedef enum rp_instruction_kind {
     RP_DO_BELOW,     /* (index) an extent: whether 0 <= index < it */
     RP_DO_CONSTANT,  /* its bits */
     RP_DO_LOAD,      /* (index, [mask]) the argument; any value where the mask is false */
+    RP_DO_OPERAND,   /* (x) a part of attention: x is an element of that operand */
+    RP_DO_RESULT,    /* likewise: an element of that result */
     RP_DO_COMPUTE,   /* (those of the elementwise op) */
     RP_DO_RANDOM,    /* (element, seed, counter) the draw, an extent */
     RP_DO_REDUCE,    /* (x) combined by `op` over the reduced axes */

@@ -70,6 +70,9 @@ static rp_extent count_tasks(const rp_fusion *f, const rp_lowered *lowered,
 }
 
 rp_drafts rp_draft_for_cpu(rp_fusion *f, const rp_lowered *lowered, rp_arena *arena) {
+    if (lowered->kernel.kind == RP_KERNEL_ATTENTION) {
+        return (rp_drafts){1, {rp_draft_attention(f, lowered)}};
+    }
     rp_extents *table = f->ir->extents;
     rp_tiling tiling = rp_tile(&lowered->kernel, f->target, arena);
     rp_extent positions =

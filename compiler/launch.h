@@ -32,6 +32,9 @@ rp_drafts rp_draft_for_cpu(rp_fusion *fusion, const rp_lowered *lowered, rp_aren
 rp_drafts rp_draft_for_gpu(rp_fusion *fusion, uint32_t group, const rp_lowered *lowered,
                            rp_arena *arena);
 
+/* The part of rp_draft_for_cpu that is for attention. */
+rp_draft rp_draft_attention(const rp_fusion *fusion, const rp_lowered *lowered);
+
 /* For a plan that has a guard. */
 rp_draft rp_draft_verdict(rp_fusion *fusion);
 

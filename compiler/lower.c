@@ -6,6 +6,7 @@
 #include "compiler/lower.h"
 
 #include "base/arithmetic.h"
+#include "compiler/fuse_attention.h"
 #include "compiler/shape.h"
 
 #include <stdlib.h>
@@ -316,6 +317,11 @@ static uint32_t lower_root(lowerer *l, const rp_node *node, const rp_point *poin
     if (node->op == RP_OP_MATMUL) {
         return lower_product(l, node, point, depth);
     }
+    if (rp_op_is_attention(node->op) || node->op == RP_OP_RESULT) {
+        return add(l, (rp_instruction){.kind = RP_DO_RESULT,
+                                       .dtype = node->type.dtype,
+                                       .immediate = rp_result_part(l->ir, node)});
+    }
     if (node->op == RP_OP_REDUCE || node->op == RP_OP_SCAN) {
         fold.kind = node->op == RP_OP_REDUCE ? RP_DO_REDUCE : RP_DO_SCAN;
         fold.op = (rp_op)node->attributes[RP_COMBINER];
@@ -327,6 +333,21 @@ static uint32_t lower_root(lowerer *l, const rp_node *node, const rp_point *poin
     }
     fold.operands[0] = lower(l, node->operands[0], point, RP_NONE);
     return add(l, fold);
+}
+
+static void lower_member(lowerer *l, rp_value member, rp_point at, uint32_t depth) {
+    const rp_node *node = rp_ir_node(l->ir, member);
+    const rp_placement *placed = &l->fusion->values[member];
+    RP_PUSH(l->b.arena, &l->sources, node->source);
+    if (placed->role == RP_ROLE_PATCH) {
+        lower_patch(l, member, at);
+        return;
+    }
+    uint32_t element = lower_root(l, node, &at, depth);
+    rp_intern(l->b.arena, &l->lowered, &member, sizeof member, element);
+    if (placed->buffer != RP_NONE) {
+        store(l, member, &at, element, RP_OP_COPY, RP_NONE);
+    }
 }
 
 /* `indices` has one for each axis of the space. */
@@ -346,16 +367,33 @@ static void lower_members(lowerer *l, const void *subject, const uint32_t *indic
         bool walks_rows = placed->is_row && node->op != RP_OP_REDUCE;
         rp_point at =
             rp_point_reshape(&l->b, &point, walks_rows ? &rows : &space->shape, &own.shape);
-        RP_PUSH(l->b.arena, &l->sources, node->source);
-        if (placed->role == RP_ROLE_PATCH) {
-            lower_patch(l, member, at);
-            continue;
-        }
-        uint32_t element = lower_root(l, node, &at, indices[space->shape.rank]);
-        rp_intern(l->b.arena, &l->lowered, &member, sizeof member, element);
-        if (placed->buffer != RP_NONE) {
-            store(l, member, &at, element, RP_OP_COPY, RP_NONE);
-        }
+        lower_member(l, member, at, indices[space->shape.rank]);
+    }
+}
+
+static void add_operand(lowerer *l, rp_part part, uint32_t element) {
+    const rp_instruction *given = rp_kernel_at(&l->b.kernel, element);
+    if (part != RP_PART_BIAS || given->kind != RP_DO_CONSTANT || given->immediate != 0) {
+        add(l, (rp_instruction){.kind = RP_DO_OPERAND,
+                                .dtype = given->dtype,
+                                .operand_count = 1,
+                                .operands = {element},
+                                .immediate = part});
+    }
+}
+
+static void lower_attention(lowerer *l, const void *subject, const uint32_t *indices) {
+    const rp_node *node = subject;
+    for (rp_part part = 0; part < node->operand_count; part++) {
+        rp_point at = rp_part_point(&l->b, part, node->type.rank, indices);
+        add_operand(l, part, lower(l, node->operands[part], &at, RP_NONE));
+    }
+    add_operand(l, RP_PART_SCALE, constant(l, RP_F64, node->attributes[0]));
+    add_operand(l, RP_PART_CAUSAL, constant(l, RP_BOOL, node->attributes[1]));
+    const rp_indices *members = &l->fusion->groups.items[l->group].members;
+    for (const rp_value *member = members->items; member < members->items + members->count;
+         member++) {
+        lower_member(l, *member, rp_carried_point(&l->b, l->ir, *member, indices), RP_NONE);
     }
 }
 
@@ -391,6 +429,18 @@ static axis_list list_axes(const rp_fusion *fusion, const rp_group *group, const
     return list;
 }
 
+static axis_list list_attention_axes(const rp_ir *ir, const rp_node *node) {
+    axis_list list = {0};
+    rp_axis axes[RP_ATTENTION_AXES];
+    int count = rp_attention_space(ir, node, axes);
+    for (int origin = 0; origin < count; origin++) {
+        if (axes[origin].extent != 1 || axes[origin].role != RP_AXIS_PARALLEL) {
+            insert_axis(&list, list.count, axes[origin], origin);
+        }
+    }
+    return list;
+}
+
 static int compare_numbers(const void *a, const void *b) {
     return (*(const uint32_t *)a > *(const uint32_t *)b) -
            (*(const uint32_t *)a < *(const uint32_t *)b);
@@ -408,7 +458,7 @@ static rp_indices sorted_set(rp_indices numbers) {
 }
 
 static void make_body(lowerer *l, const axis_list *list, body_maker *make, const void *subject) {
-    uint32_t indices[RP_MAX_RANK + 1];
+    uint32_t indices[RP_ATTENTION_AXES]; /* no space has more */
     for (size_t i = 0; i < RP_COUNT_OF(indices); i++) {
         indices[i] = rp_index_constant(&l->b, 0);
     }
@@ -431,7 +481,7 @@ static rp_lowered lower_kernel(const rp_fusion *fusion, uint32_t group, rp_kerne
         memcpy(l.b.kernel.axes, list.axes, sizeof list.axes);
         make_body(&l, &list, make, subject);
         int split = l.b.split_axis;
-        if (split < 0 || list.count == RP_MAX_AXES) {
+        if (split < 0 || list.count == RP_MAX_AXES || kind == RP_KERNEL_ATTENTION) {
             rp_lowered lowered = {.sources = sorted_set(l.sources)};
             rp_finish_kernel(&l.b, &l.accesses, &lowered);
             return lowered;
@@ -444,6 +494,11 @@ static rp_lowered lower_kernel(const rp_fusion *fusion, uint32_t group, rp_kerne
 
 rp_lowered rp_lower_group(const rp_fusion *fusion, uint32_t number, rp_arena *arena) {
     const rp_group *group = &fusion->groups.items[number];
+    if (group->kind == RP_KERNEL_ATTENTION) {
+        const rp_node *node = rp_ir_node(fusion->ir, group->anchor);
+        return lower_kernel(fusion, number, group->kind, list_attention_axes(fusion->ir, node),
+                            lower_attention, node, arena);
+    }
     rp_space space = rp_space_of(fusion, group->anchor);
     return lower_kernel(fusion, number, group->kind, list_axes(fusion, group, &space),
                         lower_members, &space, arena);

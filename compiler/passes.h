@@ -13,10 +13,10 @@
 rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, const rp_buckets *buckets,
                      rp_arena *arena, rp_checks *checks);
 
-/* Rewrites what has no kernel in terms of what has: convolution, attention, products
- * with a vector, and sums in narrow types. Afterwards only a custom op has several results, and a
- * copy means that its value is to be stored. */
-rp_ir *rp_expand_ops(const rp_ir *ir);
+/* Rewrites what has no kernel in terms of what has: convolution, some attention, products with a
+ * vector, and sums in narrow types. Afterwards only attention and custom ops have several results,
+ * and a copy means that its value is to be stored. */
+rp_ir *rp_expand_ops(const rp_ir *ir, const rp_target *target);
 
 /* Chooses the order in which each intermediate's axes lie in memory. */
 rp_ir *rp_choose_layouts(const rp_ir *ir);

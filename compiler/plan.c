@@ -122,12 +122,12 @@ static void code_launch(codec *c, const rp_plan *plan, rp_launch *launch) {
 
 static void code_product(codec *c, rp_product *product) {
     product->dtype = code_index(c, product->dtype, RP_DTYPE_END);
-    for (int role = 0; role < RP_AXIS_ROLES; role++) {
+    for (int role = 0; role < RP_PRODUCT_ROLES; role++) {
         code_extent(c, &product->extents[role]);
     }
     for (rp_matrices *operand = product->operands; operand < product->operands + 2; operand++) {
-        operand->outer = code_index(c, operand->outer, RP_AXIS_ROLES);
-        operand->inner = code_index(c, operand->inner, RP_AXIS_ROLES);
+        operand->outer = code_index(c, operand->outer, RP_PRODUCT_ROLES);
+        operand->inner = code_index(c, operand->inner, RP_PRODUCT_ROLES);
         code_extent(c, &operand->outer_stride);
         code_extent(c, &operand->batch_stride);
     }

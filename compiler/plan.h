@@ -76,7 +76,7 @@ typedef struct rp_matrices {
  * kernel's tasks are the operand's elements, and its last argument is where element 0 would lie. */
 typedef struct rp_product {
     rp_dtype dtype;
-    rp_extent extents[RP_AXIS_ROLES];
+    rp_extent extents[RP_PRODUCT_ROLES];
     rp_matrices operands[2];
     uint32_t packed;    /* how many operands are */
     uint32_t in_pieces; /* which of them, if any is packed */

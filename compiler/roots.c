@@ -1,5 +1,6 @@
 #include "compiler/fusion.h"
 
+#include "compiler/attention.h"
 #include "compiler/call.h"
 #include "graph/custom.h"
 
@@ -14,7 +15,7 @@ enum {
 typedef struct demand {
     uint32_t uses;
     bool repeated; /* some element more than once */
-    bool packed;   /* as the operand of a matmul */
+    bool packed;   /* as the operand of a matmul or of attention */
 } demand;
 
 /* What an inlined value reads. */
@@ -66,8 +67,9 @@ rp_value rp_without_reshapes(const rp_ir *ir, rp_value value) {
     return value;
 }
 
-static bool comes_from_call(const rp_node *node) {
-    return node->op == RP_OP_CUSTOM || node->op == RP_OP_RESULT;
+static bool comes_from_call(const rp_ir *ir, const rp_node *node) {
+    return (node->op == RP_OP_RESULT ? rp_ir_node(ir, node->operands[0]) : node)->op ==
+           RP_OP_CUSTOM;
 }
 
 /* The root that writes `value` to a bound buffer: itself, unless it already lives elsewhere, or
@@ -89,7 +91,7 @@ static void keep_calls_off_state(rp_fusion *f) {
     bool *touched = RP_NEW(f->arena, bool, f->ir->nodes.count);
     for (rp_value value = 0; value < f->ir->nodes.count; value++) {
         const rp_node *node = rp_ir_node(f->ir, value);
-        touched[value] = comes_from_call(node);
+        touched[value] = comes_from_call(f->ir, node);
         for (uint32_t i = 0; node->op == RP_OP_CUSTOM && i < rp_node_input_count(node); i++) {
             touched[rp_without_reshapes(f->ir, node->operands[i])] = true;
         }
@@ -106,7 +108,7 @@ static void keep_calls_off_state(rp_fusion *f) {
 static void place_calls(rp_fusion *f) {
     for (rp_value value = 0; value < f->ir->nodes.count; value++) {
         const rp_node *node = rp_ir_node(f->ir, value);
-        f->values[value].role = comes_from_call(node) ? RP_ROLE_CALL : f->values[value].role;
+        f->values[value].role = comes_from_call(f->ir, node) ? RP_ROLE_CALL : f->values[value].role;
         for (uint32_t i = 0; node->op == RP_OP_CUSTOM && i < rp_node_input_count(node); i++) {
             rp_value input = rp_without_reshapes(f->ir, node->operands[i]);
             rp_role *role = &f->values[input].role;
@@ -171,7 +173,7 @@ static demand *find_demands(const rp_fusion *f) {
         demand passed =
             !bound && is_transparent(f->ir, node) ? demands[value] : (demand){.uses = 1};
         passed.repeated |= node->op == RP_OP_BROADCAST || node->op == RP_OP_WINDOW;
-        passed.packed |= node->op == RP_OP_MATMUL;
+        passed.packed |= node->op == RP_OP_MATMUL || rp_op_is_attention(node->op);
         for (uint32_t i = 0; i < rp_node_input_count(node); i++) {
             demand *operand = &demands[node->operands[i]];
             bool same_element = i > 0 && node->operands[i] == node->operands[i - 1] &&

@@ -61,7 +61,8 @@ rp_indices rp_find_races(const rp_fusion *f, const rp_lowered *lowered, rp_arena
                 load->kind == RP_DO_LOAD ? &lowered->accesses.items[load->immediate] : NULL;
             if (read && state_of(f, read) == state &&
                 (load->operands[0] != store->operands[0] ||
-                 read->byte_offset != written->byte_offset || kernel->kind == RP_KERNEL_SCATTER)) {
+                 read->byte_offset != written->byte_offset || kernel->kind == RP_KERNEL_SCATTER ||
+                 kernel->kind == RP_KERNEL_ATTENTION)) {
                 RP_PUSH(arena, &races, state);
             }
         }

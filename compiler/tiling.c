@@ -149,6 +149,9 @@ static rp_tiling tile_loops(const rp_kernel *kernel, const rp_target *target, rp
 }
 
 rp_tiling rp_tile(const rp_kernel *kernel, const rp_target *target, rp_arena *arena) {
+    if (kernel->kind == RP_KERNEL_ATTENTION) {
+        return rp_tile_attention(kernel, target);
+    }
     return (kernel->kind == RP_KERNEL_CONTRACTION ? rp_tile_contraction
                                                   : tile_loops)(kernel, target, arena);
 }
@@ -177,6 +180,10 @@ void rp_tiling_print(const rp_kernel *kernel, const rp_tiling *tiling, rp_writer
         rp_print(text, "  tiles of %d x %d, %" PRId64 " deep; left %s, right %s\n",
                  blocking->tile_rows, blocking->tile_vectors * tiling->lanes.narrow,
                  blocking->depth, feeds[blocking->feeds[0]], feeds[blocking->feeds[1]]);
+    } else if (kernel->kind == RP_KERNEL_ATTENTION) {
+        rp_print(text, "  blocks of %" PRId64 " queries by %" PRId64 " keys, in tiles of %d x %d\n",
+                 tiling->attention.queries, tiling->attention.keys, tiling->attention.tile_rows,
+                 tiling->lanes.wide);
     } else if (tiling->vector_axis >= 0) {
         rp_print(text, "  %d lanes along i%d; %u sweeps, %u values stashed\n", tiling->lanes.wide,
                  tiling->vector_axis, tiling->sweeps.count, tiling->sweeps.stash_count);

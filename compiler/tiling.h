@@ -7,6 +7,7 @@
 
 #include "compiler/kernel.h"
 #include "compiler/target.h"
+#include "compiler/tiling_attention.h"
 
 /* Some axes, taken as one in row-major order, and cut into pieces of `chunk` positions. */
 typedef struct rp_cut {
@@ -62,6 +63,7 @@ typedef struct rp_tiling {
     int64_t scratch_bytes;
     int64_t scratch_per_position; /* more bytes, for each position on the reduced axes */
 
+    rp_attention_blocking attention;
     rp_blocking blocking; /* of a contraction; the rest is for the other kinds */
     int vector_axis;      /* -1 if there is none */
     rp_sweeps sweeps;
@@ -79,6 +81,7 @@ int rp_panel_width(const rp_target *target, rp_dtype dtype);
 
 /* The parts of rp_tile. */
 rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, rp_arena *arena);
+rp_tiling rp_tile_attention(const rp_kernel *kernel, const rp_target *target);
 rp_sweeps rp_plan_sweeps(const rp_kernel *kernel, bool may_stash, rp_arena *arena);
 
 #endif

@@ -206,7 +206,7 @@ rp_drafts rp_draft_product(rp_fusion *f, uint32_t group, const rp_lowered *lower
     assert(f->groups.items[group].members.count == 1);
     const rp_kernel *kernel = &lowered->kernel;
     multiplier m = {.fusion = f, .table = f->ir->extents, .lowered = lowered, .kernel = kernel};
-    for (rp_axis_role role = 0; role < RP_AXIS_ROLES; role++) {
+    for (rp_axis_role role = 0; role < RP_PRODUCT_ROLES; role++) {
         m.product.extents[role] = rp_lowered_length(f, lowered, rp_kernel_axes(kernel, role));
     }
     rp_extent results = count_elements(&m, RP_AXIS_ROW, RP_AXIS_COLUMN, true);

@@ -85,6 +85,28 @@ ref joined(builder *b, ref low, ref high) {
                                   lane_numbers(integer_type(b, 32), 0, 2 * lanes_of(low)), "");
 }
 
+/* Swaps the two off-diagonal quarters of each square of side 2, then of side 4, and so on. */
+void transpose(builder *b, ref *vectors, int side) {
+    for (int distance = 1; distance < side; distance *= 2) {
+        ref picks[2][MOST_SQUARE];
+        for (int lane = 0; lane < side; lane++) {
+            int low = lane & distance ? side + lane - distance : lane;
+            picks[0][lane] = LLVMConstInt(integer_type(b, 32), (unsigned)low, false);
+            picks[1][lane] = LLVMConstInt(integer_type(b, 32), (unsigned)(low + distance), false);
+        }
+        for (int first = 0; first < side; first++) {
+            if (!(first & distance)) {
+                ref x = vectors[first];
+                ref y = vectors[first + distance];
+                for (int i = 0; i < 2; i++) {
+                    vectors[first + i * distance] = LLVMBuildShuffleVector(
+                        b->at, x, y, LLVMConstVector(picks[i], (unsigned)side), "");
+                }
+            }
+        }
+    }
+}
+
 static void match(builder *b, ref *x, ref *y) {
     *x = splat(b, *x, lanes_of(*y));
     *y = splat(b, *y, lanes_of(*x));

@@ -8,6 +8,7 @@
 #include <llvm-c/Core.h>
 
 #define MOST_LANES 64
+#define MOST_SQUARE 16
 
 typedef LLVMValueRef ref;
 
@@ -44,6 +45,8 @@ ref lane_numbers(LLVMTypeRef element, int first, int lanes);
 ref splat(builder *b, ref x, int lanes);
 ref some_lanes(builder *b, ref x, int first, int lanes);
 ref joined(builder *b, ref low, ref high);
+/* Of `side` vectors of as many lanes, in place. */
+void transpose(builder *b, ref *vectors, int side);
 
 ref binary(builder *b, LLVMOpcode opcode, ref x, ref y);
 ref plus(builder *b, ref x, ref y);

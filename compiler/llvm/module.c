@@ -51,6 +51,7 @@ static rp_status emit_function(void *context) {
             rest = binary(b, LLVMUDiv, rest, count);
         }
         (b->kernel->kind == RP_KERNEL_CONTRACTION ? emit_contraction_task
+         : b->kernel->kind == RP_KERNEL_ATTENTION ? emit_attention_task
                                                   : emit_loop_task)(b, &outer, pieces);
     }
     LLVMBuildRetVoid(b->at);

@@ -3,10 +3,6 @@
 
 #include "base/arithmetic.h"
 
-enum {
-    MOST_SQUARE = 16
-};
-
 static ref copy_at(const contraction *c, int operand, ref index) {
     return element_at(c->b, c->element,
                       scratch_at(c->b, number(c->b, c->blocking->offsets[operand])), index);
@@ -59,28 +55,6 @@ static void pack_right_across(const contraction *c) {
                 ref address =
                     element_at(b, c->element, start, minus(b, strip.position, panel.index));
                 store(b, operand_at(c, 1, &strip.site), address, strip.site.tail);
-            }
-        }
-    }
-}
-
-/* Swaps the two off-diagonal quarters of each square of side 2, then of side 4, and so on. */
-static void transpose(builder *b, ref *vectors, int side) {
-    for (int distance = 1; distance < side; distance *= 2) {
-        ref picks[2][MOST_SQUARE];
-        for (int lane = 0; lane < side; lane++) {
-            int low = lane & distance ? side + lane - distance : lane;
-            picks[0][lane] = LLVMConstInt(integer_type(b, 32), (unsigned)low, false);
-            picks[1][lane] = LLVMConstInt(integer_type(b, 32), (unsigned)(low + distance), false);
-        }
-        for (int first = 0; first < side; first++) {
-            if (!(first & distance)) {
-                ref x = vectors[first];
-                ref y = vectors[first + distance];
-                for (int i = 0; i < 2; i++) {
-                    vectors[first + i * distance] = LLVMBuildShuffleVector(
-                        b->at, x, y, LLVMConstVector(picks[i], (unsigned)side), "");
-                }
             }
         }
     }

@@ -49,6 +49,7 @@ bool next_strip(builder *b, walk *w);
 /* The entry points of the generators: each emits one task, given its piece of each cut. */
 void emit_loop_task(builder *b, const site *outer, const span *pieces);
 void emit_contraction_task(builder *b, const site *outer, const span *pieces);
+void emit_attention_task(builder *b, const site *outer, const span *pieces);
 
 /* Emits the body of a sort for one row. */
 void emit_sort(builder *b, const site *row);

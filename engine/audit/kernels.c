@@ -150,21 +150,21 @@ static rp_status predict_launch(auditor *a, const rp_launch *launch) {
     return RP_OK;
 }
 
-/* Of the patches that one kernel writes to a buffer, only the last shows what that holds. */
-static bool is_patched_again(const auditor *a, const rp_indices *members, uint32_t at) {
-    bool again = false;
+/* Of several patches of one buffer, only the last says what it holds in the end. */
+static bool is_patched_later(const auditor *a, const rp_indices *members, uint32_t at) {
+    uint32_t buffer = placement_of(a, members->items[at])->buffer;
+    bool patched = false;
     for (uint32_t later = at + 1; later < members->count; later++) {
-        again |= placement_of(a, members->items[later])->buffer ==
-                 placement_of(a, members->items[at])->buffer;
+        patched |= placement_of(a, members->items[later])->buffer == buffer;
     }
-    return again;
+    return patched;
 }
 
 static void judge_launch(auditor *a, const rp_launch *launch) {
     const rp_indices *members = &a->compiled.fusion.groups.items[launch->group].members;
     for (uint32_t i = 0; i < members->count; i++) {
         rp_value value = members->items[i];
-        if (placement_of(a, value)->buffer == RP_NONE || is_patched_again(a, members, i)) {
+        if (placement_of(a, value)->buffer == RP_NONE || is_patched_later(a, members, i)) {
             continue;
         }
         if (!rp_audit_compare(a->audit, &a->predictions[value].results[0],

@@ -111,8 +111,8 @@ rp_status rp_blas_multiply(const rp_blas *blas, const rp_frame *frame, const rp_
     const rp_argument *arguments = launch->arguments.items;
     rp_axis_role cut = rp_product_cut(product);
     rp_dtype wide = product->dtype == RP_F64 ? RP_F64 : RP_F32;
-    int64_t extents[RP_AXIS_ROLES];
-    for (int role = 0; role < RP_AXIS_ROLES; role++) {
+    int64_t extents[RP_PRODUCT_ROLES];
+    for (int role = 0; role < RP_PRODUCT_ROLES; role++) {
         extents[role] = rp_frame_value(frame, product->extents[role]);
     }
     rp_matrices dense = {RP_AXIS_ROW, RP_AXIS_COLUMN, extents[RP_AXIS_COLUMN],
