@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 rp_status rp_archive_create(rp_archive **out_archive) {
     RP_REQUIRE(out_archive);
@@ -117,6 +119,19 @@ const rp_array *rp_archive_find(const rp_archive *archive, const char *name) {
     }
     uint32_t position = rp_interner_find(&archive->positions, name, strlen(name));
     return position == RP_NONE ? NULL : &archive->entries.items[position].array;
+}
+
+/* The heap would keep what is freed in the middle of it. */
+void rp_archive_discard(rp_archive *archive, const char *name) {
+    uint32_t position = rp_interner_find(&archive->positions, name, strlen(name));
+    rp_array *array = &archive->entries.items[position].array;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t skipped = -(uintptr_t)array->data % page;
+    size_t bytes = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+    if (bytes >= skipped + page) {
+        madvise((char *)array->data + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+    }
+    rp_array_release(array);
 }
 
 const char *rp_archive_metadata(const rp_archive *archive, const char *key) {

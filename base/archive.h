@@ -26,4 +26,7 @@ struct rp_archive {
 RP_MUST_USE rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtype,
                                         rp_shape shape, void **out_data);
 
+/* Gives the memory of an array back to the system. The array is not to be used again. */
+void rp_archive_discard(rp_archive *archive, const char *name);
+
 #endif

@@ -1,7 +1,7 @@
 /* A replay's state, inputs and outputs in safetensors files. */
 #include "capture/replay.h"
 
-#include "reprise/tensor_file.h"
+#include "base/archive.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -207,31 +207,40 @@ static rp_status load_random_state(rp_replay *replay, const rp_archive *archive,
     return apply ? client->api->seed(client, random) : RP_OK;
 }
 
-static rp_status load_state(rp_replay *replay, const rp_archive *archive, bool apply) {
+/* A large checkpoint is never in memory twice. */
+static rp_status move_to_slot(rp_replay *replay, rp_replay_slot *slot, rp_archive *archive,
+                              const char *name, bool apply) {
+    RP_TRY(load_slot(replay, slot, rp_archive_find(archive, name), apply));
+    if (apply) {
+        rp_archive_discard(archive, name);
+    }
+    return RP_OK;
+}
+
+static rp_status load_state(rp_replay *replay, rp_archive *archive, bool apply) {
     for (uint32_t index = 0; index < rp_replay_slot_count(replay, RP_SLOT_STATE); index++) {
         rp_replay_slot *slot = &replay->slots[RP_SLOT_STATE][index];
-        const rp_array *array = rp_archive_find(archive, slot->declared->name);
-        if (!array) {
+        if (!rp_archive_find(archive, slot->declared->name)) {
             return rp_fail(RP_NOT_FOUND, "state \"%s\" is missing", slot->declared->name);
         }
-        RP_TRY(load_slot(replay, slot, array, apply));
+        RP_TRY(move_to_slot(replay, slot, archive, slot->declared->name, apply));
     }
     return load_random_state(replay, archive, apply);
 }
 
-static rp_status load_inputs(rp_replay *replay, const rp_archive *archive, bool apply) {
+static rp_status load_inputs(rp_replay *replay, rp_archive *archive, bool apply) {
     for (size_t index = 0; index < rp_archive_count(archive); index++) {
         const char *name = rp_archive_name(archive, index);
         rp_replay_slot *slot = rp_replay_find(replay, name);
         if (!slot) {
             return rp_replay_no_such_slot(replay, name, "input, state, scalar, dim or range");
         }
-        RP_TRY(load_slot(replay, slot, rp_archive_find(archive, name), apply));
+        RP_TRY(move_to_slot(replay, slot, archive, name, apply));
     }
     return RP_OK;
 }
 
-typedef rp_status loader(rp_replay *replay, const rp_archive *archive, bool apply);
+typedef rp_status loader(rp_replay *replay, rp_archive *archive, bool apply);
 
 static rp_status load_archive(rp_replay *replay, loader *load, const char *path) {
     rp_archive *archive = NULL;

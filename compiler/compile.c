@@ -108,6 +108,7 @@ static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const 
                                        .plan = &result->plan}};
     c->kernel_numbers = (rp_interner){0};
     rp_choose_roots(&result->fusion, checks, staged);
+    rp_hoist_roots(&result->fusion);
     rp_form_groups(&result->fusion);
     c->footprints = RP_NEW(c->arena, rp_footprint, result->fusion.groups.count);
     for (c->group = 0; c->group < result->fusion.groups.count; c->group++) {

@@ -58,6 +58,9 @@ typedef struct rp_fusion {
  * workspace and copied to its place. */
 void rp_choose_roots(rp_fusion *fusion, const rp_checks *checks, const bool *staged);
 
+/* Makes a root of each inlined value that takes less memory than the roots stored only for it. */
+void rp_hoist_roots(rp_fusion *fusion);
+
 /* Groups the roots, and gives a buffer to each that another group reads. */
 void rp_form_groups(rp_fusion *fusion);
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    LEAST_QUERIES = 1, /* fewer leave most lanes idle, and have few scores to store */
+    LEAST_QUERIES = 8, /* fewer leave most lanes idle, and have few scores to store */
     MOST_WIDTH = 1024, /* beyond which a block no longer fits in the caches */
 };
 

@@ -10,7 +10,8 @@
 #include "graph/custom.h"
 
 typedef struct layouts {
-    bool *pinned; /* the value's elements reach a bound tensor or a custom op in order */
+    bool *pinned;     /* the value's elements reach a bound tensor or a custom op in order */
+    bool *multiplied; /* it is an operand of a matmul, maybe through casts and reshapes */
     uint32_t *uses;
 } layouts;
 
@@ -41,6 +42,19 @@ static bool *find_pinned(const rp_ir *ir, rp_arena *arena) {
         }
     }
     return pinned;
+}
+
+static bool *find_multiplied(const rp_ir *ir, rp_arena *arena) {
+    bool *multiplied = RP_NEW(arena, bool, ir->nodes.count);
+    for (rp_value value = ir->nodes.count; value-- > 0;) {
+        const rp_node *node = rp_ir_node(ir, value);
+        if (node->op == RP_OP_MATMUL) {
+            multiplied[node->operands[0]] = multiplied[node->operands[1]] = true;
+        } else if (node->op == RP_OP_CAST || node->op == RP_OP_RESHAPE) {
+            multiplied[node->operands[0]] |= multiplied[value];
+        }
+    }
+    return multiplied;
 }
 
 /* Places the axes in the order of their keys. */
@@ -146,12 +160,29 @@ static bool rank_reshaped_axes(const rp_reshape_pieces *pieces, const rp_node *p
     return true;
 }
 
-static rp_value reshape_in_order(rp_rewriter *r, const rp_node *node) {
+/* Whether the reshape merges the axis that is innermost in memory with a later one, as flattening
+ * an image with its channels last does. No axis of the result is then contiguous. */
+static bool interleaves(const rp_rewriter *r, const rp_reshape_pieces *pieces,
+                        const rp_node *permute) {
+    bool found = false;
+    for (int i = 0; i < pieces->count; i++) {
+        for (int axis = pieces->from[i]; axis + 1 < pieces->from[i + 1]; axis++) {
+            found |= permute->attributes[axis] == permute->type.rank - 1;
+        }
+    }
+    return found && rp_node_of(r, permute->operands[0]).op != RP_OP_WINDOW;
+}
+
+static rp_value reshape_in_order(rp_rewriter *r, const rp_node *node, bool is_multiplied) {
     rp_node permute = rp_node_of(r, node->operands[0]);
     rp_reshape_pieces pieces = rp_cut_reshape(r->extents, &permute.type, &node->type);
     int keys[RP_MAX_RANK] = {0};
-    if (permute.op != RP_OP_PERMUTE || !rank_reshaped_axes(&pieces, &permute, keys)) {
+    if (permute.op != RP_OP_PERMUTE) {
         return rp_emit(r, node);
+    }
+    if (!rank_reshaped_axes(&pieces, &permute, keys)) {
+        rp_value x = rp_emit(r, node);
+        return is_multiplied && interleaves(r, &pieces, &permute) ? RP_APPLY(r, COPY, x) : x;
     }
     order o = order_by(keys, node->type.rank);
     rp_type stored = node->type;
@@ -182,7 +213,7 @@ static rp_value lay_out(rp_rewriter *r, rp_value value, const rp_node *node) {
         return transpose_product(r, value, node);
     }
     if (node->op == RP_OP_RESHAPE) {
-        return reshape_in_order(r, node);
+        return reshape_in_order(r, node, l->multiplied[value]);
     }
     bool elementwise = rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
     bool follows = node->op == RP_OP_REDUCE || node->op == RP_OP_SLICE ||
@@ -195,6 +226,6 @@ static rp_value lay_out(rp_rewriter *r, rp_value value, const rp_node *node) {
 
 rp_ir *rp_choose_layouts(const rp_ir *ir) {
     rp_arena *arena = ir->extents->arena;
-    layouts l = {find_pinned(ir, arena), rp_count_uses(ir, arena)};
+    layouts l = {find_pinned(ir, arena), find_multiplied(ir, arena), rp_count_uses(ir, arena)};
     return rp_rewrite(ir, ir->extents, lay_out, &l);
 }

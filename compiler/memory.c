@@ -1,14 +1,20 @@
-/* Offsets in the workspace, by walking the stages with a best-fit free list. The same walk serves a
- * generic plan whenever its dims change, so its workspace is as tight as a specialised one's. */
+/* Offsets in the workspace, by walking the stages with a best-fit free list. That takes next to no
+ * time, but can leave holes. Where it does, the buffers are also placed from the largest down.
+ *
+ * The same serves a generic plan whenever its dims change, so its workspace is as tight as a
+ * specialised one's. */
 #include "compiler/plan.h"
 
 #include "base/arithmetic.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    ALIGNMENT = 64
+    ALIGNMENT = 64,
+    MOST_COMPARED = 4096, /* buffers, each with every other */
+    TOLERATED_HOLES = 32, /* one part in so many */
 };
 
 typedef struct span {
@@ -89,6 +95,71 @@ static int compare_events(const void *first, const void *second) {
     return a->buffer < b->buffer ? -1 : 1;
 }
 
+static int compare_sizes(const void *first, const void *second) {
+    const event *a = first;
+    const event *b = second;
+    return a->size != b->size ? (a->size > b->size ? -1 : 1) : compare_events(a, b);
+}
+
+/* Also gives the most that is live at once. */
+static int64_t place_in_order(const event *events, size_t count, rp_arena *scratch,
+                              int64_t *out_offsets, double *out_peak) {
+    heap h = {.holes = RP_NEW(scratch, span, count / 2 + 1)};
+    double live = 0;
+    for (const event *e = events; e < events + count; e++) {
+        if (e->time % 2) {
+            out_offsets[e->buffer] = allocate(&h, e->size);
+        } else {
+            release(&h, (span){out_offsets[e->buffer], e->size});
+        }
+        live += (double)(e->time % 2 ? e->size : -e->size);
+        *out_peak = fmax(*out_peak, live);
+    }
+    return h.end;
+}
+
+/* A buffer that has its place. */
+typedef struct tenant {
+    span room;
+    uint32_t first_stage;
+    uint32_t last_stage;
+} tenant;
+
+/* The lowest offset that is free for all its stay. The others are sorted by offset. */
+static int64_t find_room(const tenant *others, size_t count, tenant next) {
+    int64_t offset = 0;
+    for (const tenant *t = others; t < others + count && t->room.offset < offset + next.room.size;
+         t++) {
+        if (t->first_stage <= next.last_stage && next.first_stage <= t->last_stage) {
+            offset = rp_clamp_i64(t->room.offset + t->room.size, offset, RP_EXTENT_LIMIT);
+        }
+    }
+    return offset;
+}
+
+static int64_t place_by_size(const rp_plan *plan, event *events, size_t count, rp_arena *scratch,
+                             int64_t *out_offsets) {
+    qsort(events, count, sizeof *events, compare_sizes);
+    tenant *tenants = RP_NEW(scratch, tenant, count / 2);
+    size_t placed = 0;
+    int64_t end = 0;
+    for (const event *e = events; e < events + count; e++) {
+        if (e->time % 2 == 0) {
+            continue;
+        }
+        const rp_plan_buffer *buffer = &plan->buffers.items[e->buffer];
+        tenant next = {{0, e->size}, buffer->first_stage, buffer->last_stage};
+        out_offsets[e->buffer] = next.room.offset = find_room(tenants, placed, next);
+        end = rp_max_i64(end, next.room.offset + e->size);
+        size_t at = placed++;
+        for (; at > 0 && tenants[at - 1].room.offset > next.room.offset; at--) {
+            tenants[at] = tenants[at - 1];
+        }
+        tenants[at] = next;
+    }
+    return end;
+}
+
 int64_t rp_plan_lay_out(const rp_plan *plan, const int64_t *values, rp_arena *scratch,
                         int64_t *out_offsets) {
     event *events = RP_NEW(scratch, event, 2 * (size_t)plan->buffers.count);
@@ -103,13 +174,15 @@ int64_t rp_plan_lay_out(const rp_plan *plan, const int64_t *values, rp_arena *sc
         }
     }
     qsort(events, count, sizeof *events, compare_events);
-    heap h = {.holes = RP_NEW(scratch, span, plan->buffers.count)};
-    for (size_t i = 0; i < count; i++) {
-        if (events[i].time % 2) {
-            out_offsets[events[i].buffer] = allocate(&h, events[i].size);
-        } else {
-            release(&h, (span){out_offsets[events[i].buffer], events[i].size});
-        }
+    double peak = 0;
+    int64_t end = place_in_order(events, count, scratch, out_offsets, &peak);
+    if ((double)end <= peak + peak / TOLERATED_HOLES || count / 2 > MOST_COMPARED) {
+        return end;
     }
-    return h.end;
+    int64_t *offsets = RP_NEW(scratch, int64_t, plan->buffers.count);
+    int64_t other_end = place_by_size(plan, events, count, scratch, offsets);
+    if (other_end < end) {
+        memcpy(out_offsets, offsets, plan->buffers.count * sizeof *offsets);
+    }
+    return rp_min_i64(end, other_end);
 }

@@ -15,11 +15,11 @@ typedef struct policy {
     int most_tasks;     /* that splitting a reduction should make */
     int least_elements; /* in one part of a reduction */
     int strip;          /* neighbouring results that one task sums at once */
-    bool splits_products;
+    bool is_cpu;
 } policy;
 
 /* A GPU's task is a block, and its library splits products by itself. */
-static const policy for_cpu = {16, 64, INT32_MAX, 16384, 64, true};
+static const policy for_cpu = {64, 64, 256, 16384, 64, true};
 static const policy for_gpu = {64, 512, 512, 32768, 32, false};
 
 enum {
@@ -27,6 +27,11 @@ enum {
     LEAST_DEPTH = 512,       /* of one part */
     SMALL_PRODUCT = 32768,   /* elements in a result, for which parts cost next to nothing */
     LARGE_PRODUCT = 1 << 22, /* and which make enough tasks at any depth */
+    UNCACHED = 1 << 20,      /* elements */
+    FEW_TASKS = 16,          /* which are enough for a brief sum */
+    LONG_ROW = 512,
+    FOLLOWED_ROWS = 16,
+    MOST_BANDS = 256,
 };
 
 /* `x` with the axis cut into [parts, the rest]. */
@@ -48,14 +53,35 @@ static int64_t largest_divisor(int64_t number, int64_t at_most) {
     return divisor;
 }
 
+static rp_value split_reduce(rp_rewriter *r, const rp_node *node, const policy *p);
+
+/* An axis that is too short for enough parts leaves the rest to the next. */
 static rp_value reduce_in_parts(rp_rewriter *r, rp_value x, const rp_node *node, int axis,
-                                int64_t parts) {
+                                int64_t parts, const policy *p) {
     rp_op combiner = (rp_op)node->attributes[RP_COMBINER];
     unsigned axes = (unsigned)node->attributes[RP_COMBINED_AXES];
     unsigned before = axes & ((1U << axis) - 1);
     rp_value partial =
         rp_emit_reduce(r, cut_axis(r, x, axis, parts), combiner, before | (axes ^ before) << 1);
+    rp_node first = rp_node_of(r, partial);
+    if (p->is_cpu && parts == rp_type_of(r, x).shape[axis] && first.op == RP_OP_REDUCE) {
+        partial = split_reduce(r, &first, p);
+    }
     return rp_emit_reshape(r, rp_emit_reduce(r, partial, combiner, 1U << axis), node->type);
+}
+
+/* A task that sums columns reads a little of each row. The hardware follows only a few long rows at
+ * a time, so those of a large matrix are summed in bands. */
+static int64_t count_bands(const rp_type *type, unsigned axes, int axis) {
+    double row = 1;
+    for (int i = type->rank - 1; i > axis && !rp_has_bit(axes, i); i--) {
+        row *= rp_nominal(type->shape[i]);
+    }
+    double count = rp_nominal_count(type);
+    bool is_matrix = count == row * rp_nominal(type->shape[axis]);
+    return is_matrix && row >= LONG_ROW && count >= UNCACHED
+               ? rp_min_i64(type->shape[axis] / FOLLOWED_ROWS, MOST_BANDS)
+               : 0;
 }
 
 static rp_value split_reduce(rp_rewriter *r, const rp_node *node, const policy *p) {
@@ -68,20 +94,26 @@ static rp_value split_reduce(rp_rewriter *r, const rp_node *node, const policy *
         axis = rp_has_bit(axes, i) && type.shape[i] != 1 ? i : axis;
         tasks /= axis < 0 && i == type.rank - 1 && type.shape[i] != 1 ? p->strip : 1;
     }
+    if (axis < 0 || type.rank == RP_MAX_RANK || !rp_extent_is_constant(type.shape[axis])) {
+        return rp_emit(r, node);
+    }
     int64_t wanted = (int64_t)fmin(rp_nominal_count(&type) / p->least_elements,
                                    fmin(p->most_parts, p->most_tasks / fmax(tasks, 1)));
-    if (axis < 0 || tasks >= p->enough_tasks || wanted < 4 || type.rank == RP_MAX_RANK ||
-        !rp_extent_is_constant(type.shape[axis])) {
+    bool is_brief = p->is_cpu && rp_nominal_count(&type) < UNCACHED / 2;
+    wanted = tasks < (is_brief ? FEW_TASKS : p->enough_tasks) ? wanted : 0;
+    wanted = rp_max_i64(wanted, p->is_cpu ? count_bands(&type, axes, axis) : 0);
+    if (wanted < 4) {
         return rp_emit(r, node);
     }
     int64_t extent = type.shape[axis];
     wanted = rp_min_i64(wanted, extent);
     int64_t parts = largest_divisor(extent, wanted);
     if (2 * parts > wanted) {
-        return reduce_in_parts(r, x, node, axis, parts);
+        return reduce_in_parts(r, x, node, axis, parts, p);
     }
     int64_t even = extent - extent % wanted;
-    rp_value most = reduce_in_parts(r, rp_emit_slice(r, x, axis, 1, 0, even), node, axis, wanted);
+    rp_value most =
+        reduce_in_parts(r, rp_emit_slice(r, x, axis, 1, 0, even), node, axis, wanted, p);
     rp_value tail = rp_emit_slice(r, x, axis, 1, even, extent - even);
     rp_value rest = rp_emit_like(r, node, &tail);
     return rp_emit_op(r, (rp_op)node->attributes[RP_COMBINER], RP_OPERANDS(most, rest), NULL, 0);
@@ -178,8 +210,7 @@ static rp_value split_node(rp_rewriter *r, rp_value value, const rp_node *node) 
     if (node->op == RP_OP_REDUCE) {
         return split_reduce(r, node, p);
     }
-    return node->op == RP_OP_MATMUL && p->splits_products ? split_matmul(r, node, p)
-                                                          : rp_emit(r, node);
+    return node->op == RP_OP_MATMUL && p->is_cpu ? split_matmul(r, node, p) : rp_emit(r, node);
 }
 
 rp_ir *rp_split_sums(const rp_ir *ir, const rp_target *target) {

@@ -19,15 +19,17 @@ static bool stores_elements(const rp_kernel *kernel, const rp_instruction *instr
            (instruction->axes & rp_kernel_axes(kernel, RP_AXIS_REDUCED));
 }
 
+static double own_cost(const rp_instruction *instruction) {
+    return instruction->kind == RP_DO_COMPUTE ? rp_op_cost(instruction->op, instruction->dtype) : 0;
+}
+
 /* Also gives what each instruction costs at one position, with its inputs. */
 static double *count_sweeps(const rp_kernel *kernel, rp_sweeps *sweeps, rp_arena *arena) {
     double *costs = RP_NEW(arena, double, kernel->body.count);
     for (uint32_t i = 0; i < kernel->body.count; i++) {
         const rp_instruction *instruction = rp_kernel_at(kernel, i);
         uint32_t after = 0;
-        double cost = instruction->kind == RP_DO_COMPUTE
-                          ? rp_op_cost(instruction->op, instruction->dtype)
-                          : 0;
+        double cost = own_cost(instruction);
         for (uint32_t j = 0; j < rp_input_count(instruction); j++) {
             uint32_t input = rp_input(instruction, j);
             after = after > sweeps->after[input] ? after : sweeps->after[input];
@@ -49,7 +51,9 @@ rp_sweeps rp_plan_sweeps(const rp_kernel *kernel, bool may_stash, rp_arena *aren
     double *costs = count_sweeps(kernel, &sweeps, arena);
     bool *computed = RP_NEW(arena, bool, size);
     sweeps.needed = RP_NEW(arena, bool *, sweeps.count);
+    double most_work = 0;
     for (uint32_t sweep = 0; sweep < sweeps.count; sweep++) {
+        double work = 0;
         bool *needed = sweeps.needed[sweep] = RP_NEW(arena, bool, size);
         for (uint32_t i = size; i-- > 0;) {
             const rp_instruction *instruction = rp_kernel_at(kernel, i);
@@ -67,10 +71,13 @@ rp_sweeps rp_plan_sweeps(const rp_kernel *kernel, bool may_stash, rp_arena *aren
                 continue;
             }
             computed[i] = true;
+            work += own_cost(instruction);
             for (uint32_t j = 0; j < rp_input_count(instruction); j++) {
                 needed[rp_input(instruction, j)] = true;
             }
         }
+        sweeps.longest = work > most_work ? sweep : sweeps.longest;
+        most_work = work > most_work ? work : most_work;
     }
     return sweeps;
 }

@@ -27,8 +27,9 @@ typedef struct rp_lanes {
 /* The walks that a kernel makes along its reduced axes, for each of its rows. */
 typedef struct rp_sweeps {
     uint32_t count;
-    uint32_t *after; /* by instruction: how many sweeps must be over before it is known */
-    bool **needed;   /* by sweep, then by instruction */
+    uint32_t longest; /* the one that computes most */
+    uint32_t *after;  /* by instruction: how many sweeps must be over before it is known */
+    bool **needed;    /* by sweep, then by instruction */
     uint32_t
         *stash; /* by instruction: where it waits in the scratch for later sweeps, or RP_NONE */
     uint32_t stash_count;
@@ -68,6 +69,8 @@ typedef struct rp_tiling {
     int vector_axis;      /* -1 if there is none */
     rp_sweeps sweeps;
 } rp_tiling;
+
+#define RP_CACHE_LINE 64
 
 /* A scratch begins with a u64 that is 0 before a thread's first task of a launch. */
 #define RP_SCRATCH_HEADER 64

@@ -10,9 +10,8 @@
 
 enum {
     ENOUGH_TASKS = 64,
-    LEAST_QUERIES = 32, /* in a block: each key that is fetched serves that many */
-    LONG_CONTEXT = 256, /* from which on blocks of queries are twice that */
-    BLOCK_KEYS = 64,
+    LEAST_BLOCK = 32,    /* of queries or keys: each key that is fetched serves that many */
+    LONG_CONTEXT = 256,  /* from which on blocks of queries are twice that */
     UNKNOWN_RANGE = 256, /* of a gradient's task, where the context varies */
     SCORE_CYCLES = 24,   /* of a vector of them, besides the products */
 };
@@ -93,8 +92,10 @@ rp_tiling rp_tile_attention(const rp_kernel *kernel, const rp_target *target) {
     rp_tiling tiling = {.lanes = {2 * p.lanes, p.lanes}, .vector_axis = -1};
     rp_attention_blocking *b = &tiling.attention;
     b->tile_rows = target->vector_registers / 4;
-    b->queries = p.lengths[RP_AXIS_ROW] < LONG_CONTEXT ? LEAST_QUERIES : 2 * LEAST_QUERIES;
-    b->keys = BLOCK_KEYS;
+    int64_t blocks = rp_ceil_div(p.lengths[RP_AXIS_ROW], 2 * LEAST_BLOCK);
+    bool are_few = (double)p.lengths[RP_AXIS_PARALLEL] * (double)blocks < ENOUGH_TASKS;
+    b->queries = p.lengths[RP_AXIS_ROW] < LONG_CONTEXT || are_few ? LEAST_BLOCK : 2 * LEAST_BLOCK;
+    b->keys = p.parts.is_gradient && are_few ? LEAST_BLOCK : 2 * LEAST_BLOCK;
     tiling.cuts[0] = (rp_cut){0, 1};
     tiling.cuts[1] = (rp_cut){p.axes[RP_AXIS_PARALLEL], 1};
     tiling.cuts[2] =

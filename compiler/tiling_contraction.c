@@ -14,11 +14,15 @@ enum {
     STRETCH = 768, /* multiply-adds of vectors */
     DEEP_BLOCK = 512,
     DEEP_BLOCK_ROWS = 192,
-    FEW_ROWS = 32,    /* for which packing the second operand costs more than it saves */
-    MANY_ROWS = 256,  /* for which every thread can afford to pack all of it */
-    PACKING_COST = 8, /* of a vector, in half cycles */
-    LINE = 64,
-    FAR_BYTES = 512, /* between loads, beyond which they crowd into few sets of the cache */
+    FEW_ROWS = 32,         /* for which packing the second operand costs more than it saves */
+    MANY_ROWS = 256,       /* for which every thread can afford to pack all of it */
+    PACKING_COST = 8,      /* of a vector, in half cycles */
+    PACKED_ROWS = 48,      /* at once, which are whole lines of the cache */
+    SHARING_COLUMNS = 128, /* over which packing the first operand costs little */
+    FEWEST_SHARING = 4,    /* panels, for which that is worth it */
+    SPILL = 4,             /* times the room for a block, that those columns may take */
+    FIRST_CACHE = 16384,   /* bytes of it that one operand may take */
+    FAR_BYTES = 512,       /* between loads, beyond which they crowd into few sets of the cache */
 };
 
 typedef struct problem {
@@ -117,18 +121,34 @@ static bool is_near(const problem *p, rp_extent stride) {
     return rp_extent_is_constant(stride) && fabs((double)stride) * (double)p->size <= FAR_BYTES;
 }
 
-static void choose_feeds(const problem *p, rp_blocking *b, rp_arena *arena) {
+/* The panels of a task, if there are to be enough tasks. */
+static int64_t affordable_panels(const problem *p, const rp_blocking *b) {
+    double panels = (double)rp_ceil_div(p->columns, b->tile_vectors * p->lanes);
+    double row_tasks =
+        (double)nominal_length(p, RP_AXIS_PARALLEL) * (double)rp_ceil_div(p->rows, b->tile_rows);
+    return (int64_t)(panels / ceil(ENOUGH_TASKS / row_tasks));
+}
+
+/* A tile of a transposed operand needs another line of the cache at each step. */
+static bool is_left_direct(const problem *p, const rp_blocking *b) {
     const rp_instruction *left = plain_load(p, 0);
+    if (!left || p->depth <= FEW_ROWS || innermost_stride(p, left, RP_AXIS_ROW) != 1) {
+        return left;
+    }
+    rp_extent stride = innermost_stride(p, left, RP_AXIS_REDUCED);
+    return is_near(p, stride) &&
+           (affordable_panels(p, b) < FEWEST_SHARING ||
+            fabs((double)stride) * (double)(p->depth * p->size) <= FIRST_CACHE);
+}
+
+static void choose_feeds(const problem *p, rp_blocking *b, rp_arena *arena) {
     const rp_instruction *right = plain_load(p, 1);
     int64_t width = b->tile_vectors * p->lanes;
     int64_t run = run_of_columns(p);
-    bool left_direct =
-        left && (is_near(p, innermost_stride(p, left, RP_AXIS_REDUCED)) || p->depth <= FEW_ROWS ||
-                 innermost_stride(p, left, RP_AXIS_ROW) != 1);
     bool right_direct =
         run > 0 && run % width == 0 && (p->rows <= FEW_ROWS || run == width) &&
         (p->rows <= 2 * FEW_ROWS || is_near(p, innermost_stride(p, right, RP_AXIS_REDUCED)));
-    b->feeds[0] = left_direct ? RP_FEED_DIRECT : choose_packing(p, 0, RP_AXIS_ROW, arena);
+    b->feeds[0] = is_left_direct(p, b) ? RP_FEED_DIRECT : choose_packing(p, 0, RP_AXIS_ROW, arena);
     b->feeds[1] = right_direct ? RP_FEED_DIRECT : choose_packing(p, 1, RP_AXIS_COLUMN, arena);
 }
 
@@ -137,9 +157,17 @@ static int64_t evened(int64_t whole, int64_t most) {
     return rp_ceil_div(whole, rp_ceil_div(whole, rp_max_i64(most, 1)));
 }
 
+/* The panels that should share each copy of the first operand. */
+static int64_t sharing_panels(const problem *p, const rp_blocking *b) {
+    int64_t wanted = rp_ceil_div(SHARING_COLUMNS, b->tile_vectors * p->lanes);
+    return b->feeds[0] == RP_FEED_DIRECT ? 1 : rp_clamp_i64(affordable_panels(p, b), 1, wanted);
+}
+
+/* Those may spill into the third cache, which is cheaper than packing the first operand again. */
 static void choose_depth(const problem *p, rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
-    bool too_deep = p->depth * width > p->target->panel_bytes / p->size;
+    int64_t room = p->target->panel_bytes / p->size;
+    bool too_deep = p->depth * width > rp_min_i64(room, SPILL * room / sharing_panels(p, b));
     b->is_deep = too_deep || !is_known(p, RP_AXIS_REDUCED);
     b->depth = rp_round_up(too_deep     ? evened(p->depth, DEEP_BLOCK)
                            : b->is_deep ? DEEP_BLOCK
@@ -165,12 +193,13 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     b->rows_first = b->feeds[0] == RP_FEED_DIRECT && b->feeds[1] == RP_FEED_DIRECT && !b->is_deep &&
                     panels <= fitting;
     /* Beside a block, the cache takes the next one. */
-    int64_t most = rp_min_i64(panels <= fitting ? fitting : fitting / 2, 16);
+    int64_t most =
+        rp_min_i64(panels <= fitting ? fitting : fitting / 2, (p->depth <= FEW_ROWS ? 8 : 16));
+    most = rp_max_i64(most, sharing_panels(p, b));
     if (p->rows < MANY_ROWS && batch < 4) {
-        most = rp_min_i64(most, panels / 4);
+        most = rp_min_i64(most, panels / (b->feeds[0] == RP_FEED_DIRECT ? 4 : 2));
     }
-    double row_tasks = (double)batch * (double)rp_ceil_div(p->rows, b->tile_rows);
-    int64_t sharing = (int64_t)((double)panels / ceil(ENOUGH_TASKS / row_tasks));
+    int64_t sharing = affordable_panels(p, b);
     int64_t worthwhile = TASK_CYCLES / (row_cycles(p, width) * b->tile_rows);
     b->columns = evened(panels, rp_min_i64(most, rp_max_i64(sharing, worthwhile))) * width;
 }
@@ -182,11 +211,8 @@ static void choose_rows(const problem *p, rp_blocking *b) {
                         : rp_min_i64(TASK_CYCLES / row_cycles(p, b->columns) / b->tile_rows, most);
     tiles = evened(rp_ceil_div(p->rows, b->tile_rows), tiles);
     b->rows = b->left_rows = tiles * b->tile_rows;
-    /* Rows that are packed across are packed in whole vectors, some at a time. */
-    while (b->feeds[0] == RP_FEED_ACROSS && b->left_rows < p->rows &&
-           (b->left_rows < 2 * p->lanes || b->left_rows % p->lanes != 0) &&
-           b->left_rows < DEEP_BLOCK_ROWS) {
-        b->left_rows += b->rows;
+    if (b->feeds[0] == RP_FEED_ACROSS) {
+        b->left_rows = rp_round_up(rp_min_i64(PACKED_ROWS, p->rows), b->rows);
     }
     b->rows = b->is_deep ? b->left_rows : b->rows;
 }
@@ -202,22 +228,28 @@ static void cut_tasks(const problem *p, rp_tiling *tiling) {
 
 /* An odd number of cache lines, so that neighbouring lines of a copy fall in different sets. */
 static int64_t odd_stride(const problem *p, int64_t length) {
-    return (rp_ceil_div(length * p->size, LINE) | 1) * LINE / p->size;
+    return (rp_ceil_div(length * p->size, RP_CACHE_LINE) | 1) * RP_CACHE_LINE / p->size;
 }
 
 static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
     rp_blocking *b = &tiling->blocking;
     bool across = b->feeds[0] == RP_FEED_ACROSS;
-    b->left_stride = odd_stride(p, across ? b->left_rows : b->depth);
+    int64_t line = 1;
+    while (line < b->tile_rows) {
+        line *= 2;
+    }
+    b->left_stride = across ? line : odd_stride(p, b->depth);
+    int64_t left_lines = across ? b->left_rows / b->tile_rows * b->depth : b->left_rows;
     const int64_t counts[] = {
-        b->feeds[0] == RP_FEED_DIRECT ? 0 : b->left_stride * (across ? b->depth : b->left_rows),
+        b->feeds[0] == RP_FEED_DIRECT ? 0 : b->left_stride * left_lines,
         b->feeds[1] == RP_FEED_DIRECT ? 0 : b->depth * b->columns,
         (b->is_deep ? b->rows : b->tile_rows) * b->columns,
     };
-    tiling->scratch_bytes = RP_SCRATCH_HEADER + LINE; /* for the number of the packed rows */
+    tiling->scratch_bytes =
+        RP_SCRATCH_HEADER + RP_CACHE_LINE; /* for the number of the packed rows */
     for (size_t i = 0; i < RP_COUNT_OF(counts); i++) {
         b->offsets[i] = tiling->scratch_bytes;
-        tiling->scratch_bytes += rp_round_up(counts[i] * p->size, LINE);
+        tiling->scratch_bytes += rp_round_up(counts[i] * p->size, RP_CACHE_LINE);
     }
 }
 

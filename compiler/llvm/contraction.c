@@ -23,13 +23,15 @@ static const rp_instruction *operand_of(const contraction *c, int operand) {
     return rp_kernel_at(c->b->kernel, rp_kernel_at(c->b->kernel, c->product)->operands[operand]);
 }
 
-/* `position` is a row of the first operand or a column of the second. */
-static ref operand_start(const contraction *c, int operand, ref position) {
+/* `position` is a row of the first operand or a column of the second, in the tile that starts at
+ * `first`. */
+static ref operand_start(const contraction *c, int operand, ref first, ref position) {
     builder *b = c->b;
     span own = operand == 0 ? c->left_rows : c->columns;
     if (c->blocking->feeds[operand] != RP_FEED_DIRECT) {
-        return (operand == 0 ? packed_left_at : packed_right_at)(c, minus(b, position, own.begin),
-                                                                 number(b, 0));
+        ref corner = minus(b, first, own.begin);
+        return operand == 0 ? packed_left_at(c, corner, minus(b, position, first), number(b, 0))
+                            : packed_right_at(c, corner, number(b, 0));
     }
     site s = inner_site(b, &c->operands[operand]);
     place(b, &s, own.axes, position);
@@ -149,11 +151,11 @@ static void emit_tiles(const contraction *c, ref first_row, int rows, bool clamp
     tile t = {.rows = rows};
     for (int r = 0; r < rows; r++) {
         ref row = with(b, LLVMAdd, first_row, r);
-        t.lefts[r] =
-            operand_start(c, 0, clamps ? least(b, row, with(b, LLVMSub, c->rows.end, 1)) : row);
+        t.lefts[r] = operand_start(c, 0, first_row,
+                                   clamps ? least(b, row, with(b, LLVMSub, c->rows.end, 1)) : row);
     }
     FOR(b, panel, c->columns.begin, c->columns.end, c->width) {
-        t.right = operand_start(c, 1, panel.index);
+        t.right = operand_start(c, 1, panel.index, panel.index);
         for (int i = 0; i < rows * c->blocking->tile_vectors; i++) {
             t.sums[i % rows][i / rows] =
                 variable(b, LLVMConstNull(vector_of(c->element, c->lanes)));

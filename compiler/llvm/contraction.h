@@ -2,12 +2,12 @@
 #ifndef RP_COMPILER_LLVM_CONTRACTION_H
 #define RP_COMPILER_LLVM_CONTRACTION_H
 
+#include "compiler/llvm/stream.h"
 #include "compiler/llvm/walk.h"
-#include "graph/ir.h"
 
 /* Lines to ask the memory for, a few at each pause of the tiles. */
 typedef struct errand {
-    rp_indices accesses;
+    streams streams;
     site site;
     span outer;
     span inner; /* along which the accesses are contiguous */
@@ -34,8 +34,9 @@ typedef struct contraction {
     int errand_count;
 } contraction;
 
-/* Addresses in the scratch. Positions are counted from the start of the block. */
-ref packed_left_at(const contraction *c, ref row, ref depth);
+/* Addresses in the scratch. Positions are counted from the start of the block, and a row from the
+ * first of its tile. */
+ref packed_left_at(const contraction *c, ref first_row, ref row, ref depth);
 ref packed_right_at(const contraction *c, ref panel_column, ref depth);
 
 void pack_left(const contraction *c);

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/llvm/element.h"
+#include "compiler/llvm/stream.h"
 #include "compiler/shape.h"
 
 /* An f32 sum of more steps than this is moved into an f64 that often, so that it never stalls. */
@@ -197,6 +198,9 @@ static void emit_sweep(builder *b, site *row, uint32_t number) {
         span along = whole_span(b, vector);
         WALK(b, outer, &start, whole_span(b, reduced & ~vector), SCALAR) {
             WALK(b, inner, &outer.site, along, vector ? tiling->lanes : SCALAR) {
+                if (number == tiling->sweeps.longest) {
+                    ask_ahead(b, &inner.site);
+                }
                 emit_step(&s, &inner.site,
                           plus(b, times(b, outer.position, along.end), inner.position));
             }
@@ -216,6 +220,9 @@ void emit_loop_task(builder *b, const site *outer, const span *pieces) {
             if (b->kernel->kind == RP_KERNEL_SORT) {
                 emit_sort(b, &row.site);
                 continue;
+            }
+            if (b->tiling->sweeps.count == 0) {
+                ask_ahead(b, &row.site);
             }
             for (uint32_t number = 0; number < b->tiling->sweeps.count; number++) {
                 emit_sweep(b, &row.site, number);

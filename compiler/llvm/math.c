@@ -62,29 +62,32 @@ static ref scale_natively(builder *b, ref x, ref n) {
     return call_intrinsic(b, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, 5);
 }
 
-/* x as n ln 2 + r, with |r| at most ln(2) / 2, so that exp(x) is 2^n exp(r). */
+/* x as n ln 2 + r, with |r| at most ln(2) / 2, so that exp(x) is 2^n exp(r). For exp(-x), the sign
+ * goes into the constants. */
 typedef struct reduction {
+    double sign;
     ref n;
-    ref r;
+    ref r;      /* times the sign */
     ref biased; /* n + bias, in the low bits of an i32 */
 } reduction;
 
-static reduction reduce(builder *b, ref x, int bias) {
+static reduction reduce(builder *b, double sign, ref x, int bias) {
     ref rounder = real_like(x, ROUNDER + bias);
-    ref shifted = multiply_add(b, x, real_like(x, M_LOG2E), rounder);
+    ref shifted = multiply_add(b, x, real_like(x, sign * M_LOG2E), rounder);
     ref n = minus(b, shifted, rounder);
-    ref r =
-        multiply_add(b, n, real_like(x, -LN2_LOW), multiply_add(b, n, real_like(x, -LN2_HIGH), x));
-    return (reduction){n, r, bits_of(b, shifted)};
+    ref r = multiply_add(b, n, real_like(x, -sign * LN2_HIGH), x);
+    r = multiply_add(b, n, real_like(x, -sign * LN2_LOW), r);
+    return (reduction){sign, n, r, bits_of(b, shifted)};
 }
 
-/* (exp(r) - 1) / r */
-static ref exp_slope(builder *b, ref r) {
-    return POLYNOMIAL(b, r, 1, 0.49999994, 0.166665211, 0.0416682772, 0.00836868677, 0.00138198258);
+/* (exp(r) - 1) / r, times the sign. */
+static ref exp_slope(builder *b, reduction x) {
+    return POLYNOMIAL(b, x.r, x.sign, 0.49999994, x.sign * 0.166665211, 0.0416682772,
+                      x.sign * 0.00836868677, 0.00138198258);
 }
 
-static ref reduced_exp(builder *b, ref r) {
-    return multiply_add(b, exp_slope(b, r), r, real_like(r, 1));
+static ref reduced_exp(builder *b, reduction x) {
+    return multiply_add(b, exp_slope(b, x), x.r, real_like(x.r, 1));
 }
 
 static ref power_of_two(builder *b, ref biased_exponent) {
@@ -96,8 +99,9 @@ static ref power_of_two(builder *b, ref biased_exponent) {
  */
 static ref inline_exp(builder *b, ref x) {
     ref vanishes = is_below(b, x, -104);
-    reduction parts = reduce(b, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), 2 * BIAS);
-    ref power = reduced_exp(b, parts.r);
+    reduction parts =
+        reduce(b, 1, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), 2 * BIAS);
+    ref power = reduced_exp(b, parts);
     if (b->target->scales && lanes_of(x) >= 16) {
         power = scale_natively(b, power, parts.n);
     } else {
@@ -129,9 +133,9 @@ static ref inline_log(builder *b, ref x) {
 /* e / (e + 2), where e is exp(2 |x|) - 1, found without cancellation. */
 static ref inline_tanh(builder *b, ref x) {
     ref a = at_most(b, apply_intrinsic(b, "llvm.fabs", x), 10);
-    reduction parts = reduce(b, plus(b, a, a), BIAS);
+    reduction parts = reduce(b, 1, plus(b, a, a), BIAS);
     ref scale = power_of_two(b, parts.biased);
-    ref e = multiply_add(b, times(b, scale, parts.r), exp_slope(b, parts.r),
+    ref e = multiply_add(b, times(b, scale, parts.r), exp_slope(b, parts),
                          minus(b, scale, real_like(x, 1)));
     return with_sign_of(b, binary(b, LLVMFDiv, e, plus(b, e, real_like(x, 2))), x);
 }
@@ -144,19 +148,18 @@ static ref inline_erf(builder *b, ref x) {
                           0.0051871622, -0.00079978531, 7.80690316e-05);
     ref far = POLYNOMIAL(b, minus(b, a, one), -1.84960556, -2.63896275, -0.843172371, -0.0412621647,
                          0.00945243984, -0.00148067914, 8.99247971e-05);
-    reduction parts = reduce(b, far, BIAS);
-    far = minus(b, one, times(b, reduced_exp(b, parts.r), power_of_two(b, parts.biased)));
+    reduction parts = reduce(b, 1, far, BIAS);
+    far = minus(b, one, times(b, reduced_exp(b, parts), power_of_two(b, parts.biased)));
     return with_sign_of(b, choose(b, is_below(b, a, 1), multiply_add(b, near, a, a), far), x);
 }
 
 /* 1 / (1 + exp(-x)), with both sides of the fraction 2^32 times smaller, so that the divisor is
  * still finite where the result is subnormal. */
 static ref inline_sigmoid(builder *b, ref x) {
-    reduction parts =
-        reduce(b, LLVMBuildFNeg(b->at, at_least(b, at_most(b, x, 20), -105), ""), BIAS - 32);
+    reduction parts = reduce(b, -1, at_least(b, at_most(b, x, 20), -105), BIAS - 32);
     ref unit = real_like(x, 0x1p-32);
     return binary(b, LLVMFDiv, unit,
-                  multiply_add(b, reduced_exp(b, parts.r), power_of_two(b, parts.biased), unit));
+                  multiply_add(b, reduced_exp(b, parts), power_of_two(b, parts.biased), unit));
 }
 
 ref inline_math(builder *b, rp_op op, ref x) {

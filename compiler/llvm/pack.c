@@ -3,15 +3,25 @@
 
 #include "base/arithmetic.h"
 
+enum {
+    SHARED_LINES = 16 /* of the first operand, which stay cached while each tile takes its rows */
+};
+
 static ref copy_at(const contraction *c, int operand, ref index) {
     return element_at(c->b, c->element,
                       scratch_at(c->b, number(c->b, c->blocking->offsets[operand])), index);
 }
 
-ref packed_left_at(const contraction *c, ref row, ref depth) {
-    bool across = c->blocking->feeds[0] == RP_FEED_ACROSS;
-    ref line = with(c->b, LLVMMul, across ? depth : row, c->blocking->left_stride);
-    return element_at(c->b, c->element, copy_at(c, 0, line), across ? row : depth);
+ref packed_left_at(const contraction *c, ref first_row, ref row, ref depth) {
+    builder *b = c->b;
+    int64_t stride = c->blocking->left_stride;
+    if (c->blocking->feeds[0] == RP_FEED_ALONG) {
+        ref line = with(b, LLVMMul, plus(b, first_row, row), stride);
+        return element_at(b, c->element, copy_at(c, 0, line), depth);
+    }
+    ref tiles = with(b, LLVMUDiv, first_row, c->blocking->tile_rows);
+    ref tile = copy_at(c, 0, with(b, LLVMMul, tiles, c->blocking->depth * stride));
+    return element_at(b, c->element, tile, plus(b, with(b, LLVMMul, depth, stride), row));
 }
 
 ref packed_right_at(const contraction *c, ref panel_column, ref depth) {
@@ -23,17 +33,46 @@ static ref operand_at(const contraction *c, int operand, const site *s) {
     return vector_at(c->b, s, rp_kernel_at(c->b->kernel, c->product)->operands[operand]);
 }
 
-void pack_left(const contraction *c) {
+static void pack_left_along(const contraction *c) {
     builder *b = c->b;
-    bool across = c->blocking->feeds[0] == RP_FEED_ACROSS;
-    span rows = c->left_rows;
-    WALK(b, line, &c->operands[0], across ? c->depth : rows, SCALAR) {
-        WALK(b, strip, &line.site, across ? rows : c->depth, ((rp_lanes){c->lanes, c->lanes})) {
-            ref row = minus(b, across ? strip.position : line.position, rows.begin);
-            ref depth = minus(b, across ? line.position : strip.position, c->depth.begin);
-            store(b, operand_at(c, 0, &strip.site), packed_left_at(c, row, depth), strip.site.tail);
+    WALK(b, line, &c->operands[0], c->left_rows, SCALAR) {
+        WALK(b, strip, &line.site, c->depth, ((rp_lanes){c->lanes, c->lanes})) {
+            ref address = packed_left_at(c, minus(b, line.position, c->left_rows.begin),
+                                         number(b, 0), minus(b, strip.position, c->depth.begin));
+            store(b, operand_at(c, 0, &strip.site), address, strip.site.tail);
         }
     }
+}
+
+/* A line has room for whole vectors, unless the tile's rows come in several runs. */
+static void pack_left_tile(const contraction *c, ref first_row, span depth) {
+    builder *b = c->b;
+    int height = c->blocking->tile_rows;
+    int lanes = (int)rp_min_i64(c->lanes, c->blocking->left_stride);
+    uint32_t innermost = 1U << rp_highest_bit(c->rows.axes);
+    bool is_one_run = c->rows.axes == innermost || whole_span(b, innermost).grain % height == 0;
+    span rows = piece_of(b, c->left_rows, first_row, height);
+    WALK(b, strip, &c->operands[0], rows, ((rp_lanes){lanes, lanes})) {
+        WALK(b, line, &strip.site, depth, SCALAR) {
+            ref address = packed_left_at(c, minus(b, first_row, c->left_rows.begin),
+                                         minus(b, strip.position, first_row),
+                                         minus(b, line.position, c->depth.begin));
+            store(b, operand_at(c, 0, &line.site), address, is_one_run ? NULL : line.site.tail);
+        }
+    }
+}
+
+static void pack_left_across(const contraction *c) {
+    builder *b = c->b;
+    FOR(b, start, c->depth.begin, c->depth.end, SHARED_LINES) {
+        FOR(b, first, c->left_rows.begin, c->left_rows.end, c->blocking->tile_rows) {
+            pack_left_tile(c, first.index, piece_of(b, c->depth, start.index, SHARED_LINES));
+        }
+    }
+}
+
+void pack_left(const contraction *c) {
+    (c->blocking->feeds[0] == RP_FEED_ACROSS ? pack_left_across : pack_left_along)(c);
 }
 
 static void pack_right_across(const contraction *c) {

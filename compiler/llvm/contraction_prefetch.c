@@ -6,60 +6,18 @@
 #include "base/arithmetic.h"
 
 enum {
-    LINE = 64,
     RUN = 64, /* elements of one access that are asked for together */
 };
-
-/* Whether the access walks a large buffer line by line, with these axes innermost. */
-static bool streams(const builder *b, const rp_instruction *access, uint32_t outer,
-                    uint32_t inner) {
-    if ((access->kind != RP_DO_LOAD && access->kind != RP_DO_STORE) || !(access->axes & outer)) {
-        return false;
-    }
-    const rp_instruction *index = rp_kernel_at(b->kernel, access->operands[0]);
-    bool is_plain = true;
-    for (uint32_t i = 0; i < index->term_count; i++) {
-        is_plain &= rp_kernel_at(b->kernel, index->terms[i].instruction)->kind == RP_DO_AXIS;
-    }
-    double bytes =
-        rp_kernel_nominal(b->kernel, access->axes) * (double)rp_dtype_size(access->dtype);
-    return is_plain && bytes > b->target->panel_bytes && !(inner & (inner - 1)) &&
-           rp_kernel_stride(b->kernel, access->operands[0], rp_highest_bit(inner)) == 1;
-}
-
-/* A store that follows a load of the same element most likely updates it in place. */
-static bool is_update(const rp_kernel *kernel, const rp_instruction *store, bool *loads) {
-    for (uint32_t i = 0; store->kind == RP_DO_STORE && i < kernel->body.count; i++) {
-        if (loads[i] && rp_kernel_at(kernel, i)->operands[0] == store->operands[0] &&
-            rp_kernel_at(kernel, i)->dtype == store->dtype) {
-            loads[i] = false;
-            return true;
-        }
-    }
-    return false;
-}
 
 /* `candidates` are the instructions that may be part of it. `runs` is how many it has at most. */
 static void add_errand(contraction *c, const site *at, const bool *candidates, span outer,
                        span inner, int64_t runs) {
     builder *b = c->b;
-    errand e = {.site = inner_site(b, at), .outer = outer, .inner = inner};
-    bool *indices = RP_NEW(b->arena, bool, b->kernel->body.count);
-    bool *loads = RP_NEW(b->arena, bool, b->kernel->body.count);
-    for (uint32_t i = 0; i < b->kernel->body.count; i++) {
-        const rp_instruction *access = rp_kernel_at(b->kernel, i);
-        if (candidates[i] && streams(b, access, outer.axes, inner.axes) &&
-            !is_update(b->kernel, access, loads)) {
-            RP_PUSH(b->arena, &e.accesses, i);
-            indices[access->operands[0]] = true;
-            loads[i] = access->kind == RP_DO_LOAD;
-        }
-    }
-    if (e.accesses.count == 0) {
+    errand e = {find_streams(b, candidates, outer.axes, rp_highest_bit(inner.axes)),
+                inner_site(b, at), outer, .inner = inner};
+    if (e.streams.accesses.count == 0 || inner.axes & (inner.axes - 1)) {
         return;
     }
-    rp_kernel_mark_inputs(b->kernel, indices);
-    e.site.wanted = indices;
     int64_t pauses = rp_ceil_div(c->blocking->columns, c->width) *
                      rp_ceil_div(c->blocking->depth, c->blocking->stretch);
     e.runs_per_pause = rp_ceil_div(runs, pauses);
@@ -123,28 +81,11 @@ void plan_errands(contraction *c, ref first_row) {
                 rp_max_i64(sharers / height, 1));
 }
 
-static void prefetch(builder *b, ref address) {
-    LLVMTypeRef word = integer_type(b, 32);
-    ref reads = LLVMConstInt(word, 0, false);
-    ref second_cache = LLVMConstInt(word, 2, false);
-    ref data = LLVMConstInt(word, 1, false);
-    call_intrinsic(b, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(address)}, 1,
-                   (ref[]){address, reads, second_cache, data}, 4);
-}
-
 static void ask_for_run(builder *b, const errand *e) {
     site s = inner_site(b, &e->site);
     place(b, &s, e->outer.axes, get(b, e->line));
     place(b, &s, e->inner.axes, get(b, e->position));
-    evaluate(b, &s);
-    for (uint32_t i = 0; i < e->accesses.count; i++) {
-        const rp_instruction *access = rp_kernel_at(b->kernel, e->accesses.items[i]);
-        ref start = address_at(b, &s, access, 0);
-        int64_t bytes = rp_min_i64(RUN, e->inner.longest) * (int64_t)rp_dtype_size(access->dtype);
-        for (int64_t offset = 0; offset < bytes; offset += LINE) {
-            prefetch(b, element_at(b, integer_type(b, 8), start, number(b, offset)));
-        }
-    }
+    ask_for(b, &s, &e->streams, 0, rp_min_i64(RUN, e->inner.longest));
     ref next = with(b, LLVMAdd, get(b, e->position), RUN);
     ref wraps = compare(b, LLVMIntSGE, next, e->inner.end);
     set(b, e->position, choose(b, wraps, e->inner.begin, next));
