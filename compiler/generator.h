@@ -12,6 +12,9 @@ typedef void rp_kernel_function(const uint64_t *words, int64_t first_task, int64
                                 void *scratch);
 #define RP_KERNEL_SYMBOL "kernel"
 
+/* An `int (void)` that kernels may call: whether to use the dot products of bf16. */
+#define RP_HAS_DOTS_SYMBOL "has_dots"
+
 typedef enum rp_code_form {
     RP_CODE_OBJECT, /* relocatable ELF, or a cubin */
     RP_CODE_ASSEMBLY,

@@ -71,6 +71,20 @@ static rp_value stack(rp_rewriter *r, const rp_indices *pieces, int axis) {
     return transposed ? rp_emit_transpose(r, whole) : whole;
 }
 
+/* One of the kind that most of the thin products are of, if there is such a kind. */
+static const rp_node *typical_product(const rp_rewriter *r, const rp_indices *terms) {
+    const rp_node *typical = NULL;
+    uint32_t lead = 0;
+    for (uint32_t i = 0; i < terms->count; i++) {
+        const rp_node *product = thin_product(r, terms->items[i]);
+        if (product) {
+            typical = lead > 0 ? typical : product;
+            lead = are_alike(r->from, typical, product) ? lead + 1 : lead - 1;
+        }
+    }
+    return typical;
+}
+
 static rp_value join_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     const sums *s = r->context;
     if (node->op != RP_OP_ADD || s->is_term[value]) {
@@ -79,23 +93,22 @@ static rp_value join_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     rp_indices terms = terms_of(r, value);
     rp_indices operands[2] = {{0}, {0}};
     rp_indices others = {0};
-    const rp_node *first = NULL;
+    const rp_node *typical = typical_product(r, &terms);
     for (uint32_t i = 0; i < terms.count; i++) {
         const rp_node *product = thin_product(r, terms.items[i]);
-        first = first ? first : product;
-        if (product && are_alike(r->from, first, product)) {
+        if (product && are_alike(r->from, typical, product)) {
             RP_PUSH(r->arena, &operands[0], r->mapped[product->operands[0]]);
             RP_PUSH(r->arena, &operands[1], r->mapped[product->operands[1]]);
         } else {
             RP_PUSH(r->arena, &others, r->mapped[terms.items[i]]);
         }
     }
-    if (!first || operands[0].count < FEWEST_JOINED) {
+    if (!typical || operands[0].count < FEWEST_JOINED) {
         return rp_emit(r, node);
     }
-    r->source = first->source;
-    rp_value left = stack(r, &operands[0], first->type.rank - 1);
-    rp_value sum = RP_APPLY(r, MATMUL, left, stack(r, &operands[1], first->type.rank - 2));
+    r->source = typical->source;
+    rp_value left = stack(r, &operands[0], typical->type.rank - 1);
+    rp_value sum = RP_APPLY(r, MATMUL, left, stack(r, &operands[1], typical->type.rank - 2));
     sum = rp_emit_reshape(r, sum, node->type);
     r->source = node->source;
     for (uint32_t i = 0; i < others.count; i++) {

@@ -160,12 +160,11 @@ static rp_value multiply_in_parts(rp_rewriter *r, rp_value a, rp_value b, rp_typ
 /* Parts of a small result make more tasks. So do those of a larger one, since only a shallow
  * product can have small tasks without packing its operands over and over. */
 static int64_t wanted_parts(const policy *p, double results, int64_t depth) {
+    double shallow = fmin(ceil(2.0 * (double)depth / SHALLOW), ceil(LARGE_PRODUCT / results));
     if (results > SMALL_PRODUCT) {
-        return depth <= SHALLOW ? 1
-                                : (int64_t)fmin(ceil(2.0 * (double)depth / SHALLOW),
-                                                ceil(LARGE_PRODUCT / results));
+        return depth <= SHALLOW ? 1 : (int64_t)shallow;
     }
-    double enough = fmin(fmax(2.0 * SMALL_PRODUCT / results, 16), p->most_parts);
+    double enough = fmin(fmax(fmax(2.0 * SMALL_PRODUCT / results, 16), shallow), p->most_parts);
     return depth < SHALLOW ? 1 : rp_min_i64(depth / LEAST_DEPTH, (int64_t)enough);
 }
 

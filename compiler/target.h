@@ -17,6 +17,7 @@ typedef struct rp_target {
     bool has_fma;
     bool converts_f16; /* has instructions between f16 and f32 */
     bool scales;       /* has AVX-512's instruction for x * 2^n */
+    bool may_dot;      /* some of its machines have AVX-512's dot products of bf16 */
 } rp_target;
 
 static inline bool rp_target_is_gpu(const rp_target *target) {

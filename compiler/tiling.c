@@ -177,9 +177,10 @@ void rp_tiling_print(const rp_kernel *kernel, const rp_tiling *tiling, rp_writer
     }
     rp_print(text, " about %u cycles\n", tiling->task_cycles);
     if (kernel->kind == RP_KERNEL_CONTRACTION) {
-        rp_print(text, "  tiles of %d x %d, %" PRId64 " deep; left %s, right %s\n",
+        rp_print(text, "  tiles of %d x %d, %" PRId64 " deep%s; left %s, right %s\n",
                  blocking->tile_rows, blocking->tile_vectors * tiling->lanes.narrow,
-                 blocking->depth, feeds[blocking->feeds[0]], feeds[blocking->feeds[1]]);
+                 blocking->depth, tiling->has_pairs ? " in pairs" : "", feeds[blocking->feeds[0]],
+                 feeds[blocking->feeds[1]]);
     } else if (kernel->kind == RP_KERNEL_ATTENTION) {
         rp_print(text, "  blocks of %" PRId64 " queries by %" PRId64 " keys, in tiles of %d x %d\n",
                  tiling->attention.queries, tiling->attention.keys, tiling->attention.tile_rows,

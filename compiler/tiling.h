@@ -65,8 +65,12 @@ typedef struct rp_tiling {
     int64_t scratch_per_position; /* more bytes, for each position on the reduced axes */
 
     rp_attention_blocking attention;
-    rp_blocking blocking; /* of a contraction; the rest is for the other kinds */
-    int vector_axis;      /* -1 if there is none */
+    rp_blocking blocking; /* of a contraction */
+    bool has_pairs;       /* of bf16, which it may multiply two steps at a time */
+    rp_blocking pairs;    /* the same blocks, with the depth counted in those */
+
+    /* The rest is for the other kinds. */
+    int vector_axis; /* -1 if there is none */
     rp_sweeps sweeps;
 } rp_tiling;
 

@@ -20,6 +20,7 @@ enum {
     PACKED_ROWS = 48,      /* at once, which are whole lines of the cache */
     SHARING_COLUMNS = 128, /* over which packing the first operand costs little */
     FEWEST_SHARING = 4,    /* panels, for which that is worth it */
+    LEAST_PAIRED = 32,     /* rows, columns and steps, over which pairing pays */
     SPILL = 4,             /* times the room for a block, that those columns may take */
     FIRST_CACHE = 16384,   /* bytes of it that one operand may take */
     FAR_BYTES = 512,       /* between loads, beyond which they crowd into few sets of the cache */
@@ -157,17 +158,17 @@ static int64_t evened(int64_t whole, int64_t most) {
     return rp_ceil_div(whole, rp_ceil_div(whole, rp_max_i64(most, 1)));
 }
 
-/* The panels that should share each copy of the first operand. */
+/* The panels that should share each copy of the first operand. They may spill into the third cache,
+ * which is cheaper than packing that again. */
 static int64_t sharing_panels(const problem *p, const rp_blocking *b) {
-    int64_t wanted = rp_ceil_div(SHARING_COLUMNS, b->tile_vectors * p->lanes);
+    int64_t width = b->tile_vectors * p->lanes;
+    int64_t wanted = rp_min_i64(rp_ceil_div(SHARING_COLUMNS, width),
+                                SPILL * p->target->panel_bytes / p->size / (b->depth * width));
     return b->feeds[0] == RP_FEED_DIRECT ? 1 : rp_clamp_i64(affordable_panels(p, b), 1, wanted);
 }
 
-/* Those may spill into the third cache, which is cheaper than packing the first operand again. */
 static void choose_depth(const problem *p, rp_blocking *b) {
-    int64_t width = b->tile_vectors * p->lanes;
-    int64_t room = p->target->panel_bytes / p->size;
-    bool too_deep = p->depth * width > rp_min_i64(room, SPILL * room / sharing_panels(p, b));
+    bool too_deep = p->depth * b->tile_vectors * p->lanes > p->target->panel_bytes / p->size;
     b->is_deep = too_deep || !is_known(p, RP_AXIS_REDUCED);
     b->depth = rp_round_up(too_deep     ? evened(p->depth, DEEP_BLOCK)
                            : b->is_deep ? DEEP_BLOCK
@@ -194,7 +195,7 @@ static void choose_columns(const problem *p, rp_blocking *b) {
                     panels <= fitting;
     /* Beside a block, the cache takes the next one. */
     int64_t most =
-        rp_min_i64(panels <= fitting ? fitting : fitting / 2, (p->depth <= FEW_ROWS ? 8 : 16));
+        rp_min_i64(panels <= fitting ? fitting : fitting / 2, p->depth <= FEW_ROWS ? 8 : 16);
     most = rp_max_i64(most, sharing_panels(p, b));
     if (p->rows < MANY_ROWS && batch < 4) {
         most = rp_min_i64(most, panels / (b->feeds[0] == RP_FEED_DIRECT ? 4 : 2));
@@ -231,8 +232,13 @@ static int64_t odd_stride(const problem *p, int64_t length) {
     return (rp_ceil_div(length * p->size, RP_CACHE_LINE) | 1) * RP_CACHE_LINE / p->size;
 }
 
-static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
-    rp_blocking *b = &tiling->blocking;
+static int64_t set_aside(const problem *p, int64_t elements, int64_t *scratch_bytes) {
+    int64_t offset = *scratch_bytes;
+    *scratch_bytes += rp_round_up(elements * p->size, RP_CACHE_LINE);
+    return offset;
+}
+
+static void lay_out_copies(const problem *p, rp_blocking *b, int64_t *scratch_bytes) {
     bool across = b->feeds[0] == RP_FEED_ACROSS;
     int64_t line = 1;
     while (line < b->tile_rows) {
@@ -240,16 +246,45 @@ static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
     }
     b->left_stride = across ? line : odd_stride(p, b->depth);
     int64_t left_lines = across ? b->left_rows / b->tile_rows * b->depth : b->left_rows;
-    const int64_t counts[] = {
-        b->feeds[0] == RP_FEED_DIRECT ? 0 : b->left_stride * left_lines,
-        b->feeds[1] == RP_FEED_DIRECT ? 0 : b->depth * b->columns,
-        (b->is_deep ? b->rows : b->tile_rows) * b->columns,
-    };
-    tiling->scratch_bytes =
-        RP_SCRATCH_HEADER + RP_CACHE_LINE; /* for the number of the packed rows */
-    for (size_t i = 0; i < RP_COUNT_OF(counts); i++) {
-        b->offsets[i] = tiling->scratch_bytes;
-        tiling->scratch_bytes += rp_round_up(counts[i] * p->size, RP_CACHE_LINE);
+    const int64_t counts[] = {b->left_stride * left_lines, b->depth * b->columns};
+    for (int i = 0; i < 2; i++) {
+        b->offsets[i] = set_aside(p, b->feeds[i] == RP_FEED_DIRECT ? 0 : counts[i], scratch_bytes);
+    }
+}
+
+/* One line after the header says what the copies hold. */
+static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
+    rp_blocking *b = &tiling->blocking;
+    tiling->scratch_bytes = RP_SCRATCH_HEADER + RP_CACHE_LINE;
+    lay_out_copies(p, b, &tiling->scratch_bytes);
+    b->offsets[2] =
+        set_aside(p, (b->is_deep ? b->rows : b->tile_rows) * b->columns, &tiling->scratch_bytes);
+}
+
+/* Whether both operands are bf16 that has been widened, and maybe padded. */
+static bool multiplies_bf16(const problem *p, rp_arena *arena) {
+    bool *fits = RP_NEW(arena, bool, p->kernel->body.count);
+    for (uint32_t i = 0; i < p->kernel->body.count; i++) {
+        const rp_instruction *x = rp_kernel_at(p->kernel, i);
+        rp_op op = x->kind == RP_DO_COMPUTE ? x->op : RP_OP_COPY;
+        fits[i] = x->dtype == RP_BF16 || (x->kind == RP_DO_CONSTANT && x->immediate == 0) ||
+                  (op == RP_OP_CAST && x->dtype == RP_F32 && fits[x->operands[0]]) ||
+                  (op == RP_OP_WHERE && fits[x->operands[1]] && fits[x->operands[2]]);
+    }
+    return p->product->dtype == RP_F32 && fits[p->product->operands[0]] &&
+           fits[p->product->operands[1]];
+}
+
+static void lay_out_pairs(const problem *p, rp_tiling *tiling, rp_arena *arena) {
+    const rp_feed *feeds = tiling->blocking.feeds;
+    tiling->has_pairs = p->target->may_dot && feeds[0] != RP_FEED_DIRECT &&
+                        feeds[1] != RP_FEED_DIRECT && multiplies_bf16(p, arena) &&
+                        rp_min_i64(rp_min_i64(p->rows, p->columns), p->depth) >= LEAST_PAIRED;
+    if (tiling->has_pairs) {
+        tiling->pairs = tiling->blocking;
+        tiling->pairs.depth /= 2;
+        tiling->pairs.stretch /= 2;
+        lay_out_copies(p, &tiling->pairs, &tiling->scratch_bytes);
     }
 }
 
@@ -273,6 +308,7 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     choose_rows(&p, &tiling.blocking);
     cut_tasks(&p, &tiling);
     lay_out_scratch(&p, &tiling);
+    lay_out_pairs(&p, &tiling, arena);
     if (tiling.blocking.tile_vectors % 2 == 0 && p.columns % (2 * p.lanes) == 0) {
         tiling.lanes.wide *= 2;
     }

@@ -63,6 +63,8 @@ static void emit_step(const contraction *c, const tile *t, const site *step, ref
     builder *b = c->b;
     ref left_offset = operand_offset(c, 0, step, position);
     ref right = element_at(b, c->element, t->right, operand_offset(c, 1, step, position));
+    ref (*accumulate)(builder *, ref, ref, ref) =
+        c->blocking == &b->tiling->pairs ? add_dots : multiply_add;
     ref rights[MOST_VECTORS];
     for (int v = 0; v < c->blocking->tile_vectors; v++) {
         rights[v] = load(b, c->element, c->lanes,
@@ -73,7 +75,7 @@ static void emit_step(const contraction *c, const tile *t, const site *step, ref
             load(b, c->element, 1, element_at(b, c->element, t->lefts[r], left_offset), NULL);
         left = splat(b, left, c->lanes);
         for (int v = 0; v < c->blocking->tile_vectors; v++) {
-            set(b, t->sums[r][v], multiply_add(b, left, rights[v], get(b, t->sums[r][v])));
+            set(b, t->sums[r][v], accumulate(b, left, rights[v], get(b, t->sums[r][v])));
         }
     }
 }
@@ -197,15 +199,44 @@ static void pack_unless_packed(const contraction *c, span batch) {
         store(b, tag, b->scratch, NULL);
         store(b, number(b, -1), packed_rows, NULL);
         if (feeds[1] != RP_FEED_DIRECT) {
-            pack_right(c);
+            pack_operand(c, 1);
         }
     }
     if (feeds[0] != RP_FEED_DIRECT) {
         ref first = c->left_rows.begin;
         IF(b, compare(b, LLVMIntNE, load(b, integer_type(b, 64), 1, packed_rows, NULL), first)) {
             store(b, first, packed_rows, NULL);
-            pack_left(c);
+            pack_operand(c, 0);
         }
+    }
+}
+
+static void emit_row_of_tiles(const contraction *c, ref first_row) {
+    builder *b = c->b;
+    int height = c->blocking->tile_rows;
+    int64_t all_rows = rp_kernel_length(b->kernel, c->rows.axes);
+    if (all_rows < 0 || all_rows % height == 0) {
+        emit_tiles(c, first_row, height, all_rows < 0);
+        return;
+    }
+    ref is_full = compare(b, LLVMIntSLE, with(b, LLVMAdd, first_row, height), c->rows.end);
+    IF(b, is_full) {
+        emit_tiles(c, first_row, height, false);
+    }
+    IF(b, LLVMBuildNot(b->at, is_full, "")) {
+        emit_tiles(c, first_row, (int)(all_rows % height), false);
+    }
+}
+
+static void emit_row_in_pairs_if_possible(const contraction *c, ref first_row) {
+    builder *b = c->b;
+    ref is_possible = are_paired(c);
+    IF(b, is_possible) {
+        contraction paired = in_pairs(c);
+        emit_row_of_tiles(&paired, first_row);
+    }
+    IF(b, LLVMBuildNot(b->at, is_possible, "")) {
+        emit_row_of_tiles(c, first_row);
     }
 }
 
@@ -214,22 +245,9 @@ static void emit_block(contraction *c, span batch) {
     if (c->blocking->feeds[0] != RP_FEED_DIRECT || c->blocking->feeds[1] != RP_FEED_DIRECT) {
         pack_unless_packed(c, batch);
     }
-    int height = c->blocking->tile_rows;
-    int64_t all_rows = rp_kernel_length(b->kernel, c->rows.axes);
-    FOR(b, first, c->rows.begin, c->rows.end, height) {
+    FOR(b, first, c->rows.begin, c->rows.end, c->blocking->tile_rows) {
         plan_errands(c, first.index);
-        if (all_rows < 0 || all_rows % height == 0) {
-            emit_tiles(c, first.index, height, all_rows < 0);
-        } else {
-            ref is_full =
-                compare(b, LLVMIntSLE, with(b, LLVMAdd, first.index, height), c->rows.end);
-            IF(b, is_full) {
-                emit_tiles(c, first.index, height, false);
-            }
-            IF(b, LLVMBuildNot(b->at, is_full, "")) {
-                emit_tiles(c, first.index, (int)(all_rows % height), false);
-            }
-        }
+        (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(c, first.index);
         IF(b, compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end)) {
             emit_epilogue(c, first.index);
         }

@@ -39,8 +39,14 @@ typedef struct contraction {
 ref packed_left_at(const contraction *c, ref first_row, ref row, ref depth);
 ref packed_right_at(const contraction *c, ref panel_column, ref depth);
 
-void pack_left(const contraction *c);
-void pack_right(const contraction *c);
+void pack_operand(const contraction *c, int operand);
+
+/* For a tiling that has pairs: makes those of an operand that has just been packed; whether those
+ * of both may be used; the same block, fed from them; and sums + x . y in each lane. */
+void pair_up(const contraction *c, int operand);
+ref are_paired(const contraction *c);
+contraction in_pairs(const contraction *c);
+ref add_dots(builder *b, ref x, ref y, ref sums);
 
 /* For one row of tiles. */
 void plan_errands(contraction *c, ref first_row);

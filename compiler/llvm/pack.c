@@ -71,10 +71,6 @@ static void pack_left_across(const contraction *c) {
     }
 }
 
-void pack_left(const contraction *c) {
-    (c->blocking->feeds[0] == RP_FEED_ACROSS ? pack_left_across : pack_left_along)(c);
-}
-
 static void pack_right_across(const contraction *c) {
     builder *b = c->b;
     rp_lanes lanes = {c->width & (c->width - 1) ? c->lanes : c->width, c->lanes};
@@ -134,6 +130,14 @@ static void pack_right_along(const contraction *c) {
     }
 }
 
-void pack_right(const contraction *c) {
-    (c->blocking->feeds[1] == RP_FEED_ACROSS ? pack_right_across : pack_right_along)(c);
+void pack_operand(const contraction *c, int operand) {
+    bool is_across = c->blocking->feeds[operand] == RP_FEED_ACROSS;
+    if (operand == 0) {
+        (is_across ? pack_left_across : pack_left_along)(c);
+    } else {
+        (is_across ? pack_right_across : pack_right_along)(c);
+    }
+    if (c->b->tiling->has_pairs) {
+        pair_up(c, operand);
+    }
 }

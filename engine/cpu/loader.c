@@ -26,12 +26,29 @@ static const struct {
     const char *name;
     void (*function)(void);
 } imports[] = {
-    IMPORT_MATH(exp),   IMPORT_MATH(log),   IMPORT_MATH(tanh),  IMPORT_MATH(erf),
-    IMPORT_MATH(expm1), IMPORT_MATH(log1p), IMPORT_MATH(sin),   IMPORT_MATH(cos),
-    IMPORT_MATH(tan),   IMPORT_MATH(asin),  IMPORT_MATH(acos),  IMPORT_MATH(atan),
-    IMPORT_MATH(sinh),  IMPORT_MATH(cosh),  IMPORT_MATH(asinh), IMPORT_MATH(acosh),
-    IMPORT_MATH(atanh), IMPORT_MATH(pow),   IMPORT_MATH(atan2), IMPORT_MATH(fmod),
-    IMPORT(memcpy),     IMPORT(memset),
+    IMPORT_MATH(exp),
+    IMPORT_MATH(log),
+    IMPORT_MATH(tanh),
+    IMPORT_MATH(erf),
+    IMPORT_MATH(expm1),
+    IMPORT_MATH(log1p),
+    IMPORT_MATH(sin),
+    IMPORT_MATH(cos),
+    IMPORT_MATH(tan),
+    IMPORT_MATH(asin),
+    IMPORT_MATH(acos),
+    IMPORT_MATH(atan),
+    IMPORT_MATH(sinh),
+    IMPORT_MATH(cosh),
+    IMPORT_MATH(asinh),
+    IMPORT_MATH(acosh),
+    IMPORT_MATH(atanh),
+    IMPORT_MATH(pow),
+    IMPORT_MATH(atan2),
+    IMPORT_MATH(fmod),
+    IMPORT(memcpy),
+    IMPORT(memset),
+    {RP_HAS_DOTS_SYMBOL, (void (*)(void))rp_machine_has_dots},
 };
 
 typedef struct object {

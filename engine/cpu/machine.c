@@ -5,7 +5,9 @@
 
 #if defined(__x86_64__)
 
+#include <cpuid.h>
 #include <immintrin.h>
+#include <pthread.h>
 
 const uint16_t rp_machine_number = EM_X86_64;
 
@@ -19,6 +21,24 @@ bool rp_machine_relocate(uint32_t kind, uint8_t *place, uintptr_t address) {
     uint32_t distance = (uint32_t)(address - (uintptr_t)place);
     memcpy(place, &distance, sizeof distance);
     return kind == R_X86_64_PC32 || kind == R_X86_64_PLT32;
+}
+
+static bool has_dots;
+
+/* Intel's cores that have AMX run the instruction at half the rate of f32. */
+static void look_for_dots(void) {
+    enum {
+        AMX_BF16 = 1 << 22
+    };
+    unsigned registers[4] = {0};
+    __get_cpuid_count(7, 0, &registers[0], &registers[1], &registers[2], &registers[3]);
+    has_dots = __builtin_cpu_supports("avx512bf16") && !(registers[3] & AMX_BF16);
+}
+
+int rp_machine_has_dots(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, look_for_dots);
+    return has_dots;
 }
 
 void rp_machine_pause(void) {
@@ -77,6 +97,10 @@ bool rp_machine_relocate(uint32_t kind, uint8_t *place, uintptr_t address) {
     default:
         return false;
     }
+}
+
+int rp_machine_has_dots(void) {
+    return false;
 }
 
 void rp_machine_pause(void) {

@@ -15,6 +15,9 @@ void rp_machine_write_jump(uint8_t *place, uintptr_t destination);
 /* Makes the four bytes at `place` refer to `address`. False for an unknown kind of relocation. */
 bool rp_machine_relocate(uint32_t kind, uint8_t *place, uintptr_t address);
 
+/* Whether it has dot products of bf16 that are faster than its multiply-adds of f32. */
+int rp_machine_has_dots(void);
+
 /* Tells the core that the thread is in a waiting loop. */
 void rp_machine_pause(void);
 

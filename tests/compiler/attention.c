@@ -87,19 +87,8 @@ static void write_operands(rp_replay *replay, const problem *p) {
     }
 }
 
-static void check_step(rp_replay *replay, double tolerance) {
-    rp_audit audit;
-    CHECK_OK(rp_replay_audit(replay, &audit));
-    cr_assert_eq(audit.verdict, RP_VERDICT_CLEAN, "%s", audit.message);
-    cr_assert_leq(audit.distance, tolerance, "%s is off by %g", audit.furthest, audit.distance);
-}
-
 static uint32_t count_attention_kernels(const rp_compiled *compiled) {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < compiled->kernels.count; i++) {
-        count += compiled->kernels.items[i].kind == RP_KERNEL_ATTENTION;
-    }
-    return count;
+    return count_launches(compiled, RP_KERNEL_ATTENTION);
 }
 
 static void check_on_every_target(const problem *problems, size_t count) {
@@ -155,9 +144,9 @@ Test(attention, narrow_floats_are_summed_in_f32) {
 
 /* All but the first four sizes get the generic plan. */
 Test(attention, a_generic_plan_takes_any_batch_and_context_and_empty_ones) {
-    static const rp_dim sizes[][3] = {{1, 1, 1}, {2, 2, 2},     {3, 3, 3},    {1, 2, 3},
-                                      {2, 1, 1}, {2, 70, 131},  {1, 290, 65}, {1, 300, 520},
-                                      {2, 0, 9}, {2, 9, 0},     {0, 9, 9},    {2, 0, 0}};
+    static const rp_dim sizes[][3] = {{1, 1, 1}, {2, 2, 2},    {3, 3, 3},    {1, 2, 3},
+                                      {2, 1, 1}, {2, 70, 131}, {1, 290, 65}, {1, 300, 520},
+                                      {2, 0, 9}, {2, 9, 0},    {0, 9, 9},    {2, 0, 0}};
     for (int varies = 0; varies < 2; varies++) {
         rp_capture *capture = rp_capture_begin();
         problem p = {varies ? rp_capture_dim(capture, "heads") : 2,
@@ -223,9 +212,9 @@ Test(attention, a_score_that_is_not_finite_spoils_only_its_own_query) {
     };
     rp_capture *capture = rp_capture_begin();
     rp_tensor *values = rp_unsqueeze(rp_arange(capture, RP_F32, 0, KEYS, 1), 1);
-    rp_tensor *y = rp_attention(rp_zeros(capture, RP_F32, RP_SHAPE(QUERIES, 1)), values, values,
-                                rp_capture_input(capture, "bias", RP_F32, RP_SHAPE(QUERIES, KEYS)),
-                                false);
+    rp_tensor *y =
+        rp_attention(rp_zeros(capture, RP_F32, RP_SHAPE(QUERIES, 1)), values, values,
+                     rp_capture_input(capture, "bias", RP_F32, RP_SHAPE(QUERIES, KEYS)), false);
     rp_device *device = device_for_target(0);
     rp_replay *replay = replay_of(device, graph_giving(capture, rp_round(rp_add(y, y))));
     double bias[QUERIES][KEYS] = {{0}};

@@ -12,15 +12,6 @@ static rp_tensor *input(rp_capture *capture, const char *name, rp_shape shape) {
     return rp_capture_input(capture, name, RP_F32, shape);
 }
 
-static int64_t workspace_of(const rp_plan *plan) {
-    int64_t bytes = 0;
-    for (uint32_t i = 0; i < plan->buffers.count; i++) {
-        bytes +=
-            plan->buffers.items[i].place == RP_PLACE_WORKSPACE ? plan->buffers.items[i].bytes : 0;
-    }
-    return bytes;
-}
-
 static void check_one_kernel(rp_capture *capture, rp_tensor *result, rp_kernel_kind kind) {
     const rp_compiled *compiled = compile_for(graph_giving(capture, result), NULL);
     cr_assert_eq(compiled->plan.launches.count, 1);
@@ -66,12 +57,7 @@ Test(plans, a_convolution_and_its_gradients_are_contractions_that_store_no_windo
     rp_tensor *loss = rp_mse_loss(rp_conv2d(x, w, NULL, 1, 1), x);
     rp_capture_output(capture, "dx", rp_grad(loss, x));
     const rp_compiled *compiled = compile_for(graph_giving(capture, rp_grad(loss, w)), NULL);
-    int contractions = 0;
-    for (uint32_t i = 0; i < compiled->plan.launches.count; i++) {
-        contractions += compiled->kernels.items[compiled->plan.launches.items[i].kernel].kind ==
-                        RP_KERNEL_CONTRACTION;
-    }
-    cr_assert_eq(contractions, 3);
+    cr_assert_eq(count_launches(compiled, RP_KERNEL_CONTRACTION), 3);
     cr_assert_lt(workspace_of(&compiled->plan), 9 * IMAGE_BYTES);
 }
 

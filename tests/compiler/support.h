@@ -15,4 +15,22 @@ const rp_compiled *compile_for(rp_graph *graph, const char *target);
 /* NULL past the last target that this machine runs. */
 rp_device *device_for_target(size_t index);
 
+/* Of kernels of that kind. */
+uint32_t count_launches(const rp_compiled *compiled, rp_kernel_kind kind);
+
+/* Of the intermediates, as if none shared its place. */
+int64_t workspace_of(const rp_plan *plan);
+
+/* Runs a step, whose results must lie within that relative distance of the reference's. */
+void check_step(rp_replay *replay, double tolerance);
+
+/* Multiples of `unit` from -2 to 2 times it, whose sums of products come out the same in any order.
+ */
+void write_multiples(rp_replay *replay, const char *name, rp_dtype dtype, rp_shape shape,
+                     double unit);
+
+/* Each target that runs here must give just the reference's results for whole numbers. Releases
+ * the graph, which has no dims. */
+void check_exact(rp_graph *graph);
+
 #endif

@@ -1,0 +1,149 @@
+/* What the passes that exist only for speed make of a graph, and that its results stay the same. */
+#include "tests/compiler/support.h"
+
+#include "base/arithmetic.h"
+
+#include <string.h>
+
+TestSuite(passes, .timeout = 900);
+
+enum {
+    STEPS = 4
+};
+
+static rp_tensor *input(rp_capture *capture, const char *name, rp_shape shape) {
+    return rp_capture_input(capture, name, RP_F32, shape);
+}
+
+/* The gradient of the weight of a recurrence. */
+static rp_graph *recurrence(void) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *w = input(capture, "w", RP_SHAPE(64, 64));
+    rp_tensor *xs = input(capture, "x", RP_SHAPE(STEPS + 1, 5, 64));
+    rp_tensor *h = rp_select(xs, 0, STEPS);
+    for (int step = 0; step < STEPS; step++) {
+        h = rp_relu(rp_add(rp_linear(h, w, NULL), rp_select(xs, 0, step)));
+    }
+    rp_tensor *dw = NULL;
+    rp_backpropagate(h, input(capture, "dy", RP_SHAPE(5, 64)), &w, 1, &dw);
+    return graph_giving(capture, dw);
+}
+
+/* Of the kernels' descriptions, those whose tiling has that text. Releases the graph. */
+static int count_tilings(rp_graph *graph, const char *wanted) {
+    char *text = NULL;
+    CHECK_OK(rp_graph_explain(graph, NULL, NULL, RP_EXPLAIN_KERNELS, &text));
+    int count = 0;
+    for (const char *at = text; (at = strstr(at, wanted)); at++) {
+        count++;
+    }
+    rp_free(text);
+    rp_graph_release(graph);
+    return count;
+}
+
+Test(passes, the_steps_of_a_recurrence_share_panels_and_one_matmul_for_the_weight) {
+    const rp_compiled *compiled = compile_for(recurrence(), NULL);
+    cr_assert_eq(count_launches(compiled, RP_KERNEL_CONTRACTION), STEPS + (STEPS - 1) + 1);
+    cr_assert_eq(count_tilings(recurrence(), "right packed along"), 0);
+    check_exact(recurrence());
+}
+
+Test(passes, terms_of_other_shapes_stay_beside_the_joined_ones) {
+    rp_graph *graphs[2];
+    for (int i = 0; i < 2; i++) {
+        rp_capture *capture = rp_capture_begin();
+        rp_tensor *a = input(capture, "a", RP_SHAPE(STEPS, 40, 3));
+        rp_tensor *b = input(capture, "b", RP_SHAPE(STEPS, 3, 50));
+        rp_tensor *sum = input(capture, "c", RP_SHAPE(40, 50));
+        for (int step = 0; step < STEPS; step++) {
+            sum = rp_add(sum, rp_matmul(rp_select(a, 0, step), rp_select(b, 0, step)));
+        }
+        rp_tensor *other =
+            rp_matmul(input(capture, "d", RP_SHAPE(40, 2)), input(capture, "e", RP_SHAPE(2, 50)));
+        graphs[i] = graph_giving(capture, rp_add(other, sum));
+    }
+    cr_assert_eq(count_launches(compile_for(graphs[0], NULL), RP_KERNEL_CONTRACTION), 2);
+    check_exact(graphs[1]);
+}
+
+Test(passes, an_activation_leaves_only_its_value_and_its_slope_to_the_backward_pass) {
+    enum {
+        HIDDEN_BYTES = 64 * 1024 * 4
+    };
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *w = input(capture, "w", RP_SHAPE(1024, 8));
+    rp_tensor *x = input(capture, "x", RP_SHAPE(64, 8));
+    rp_tensor *y =
+        rp_matmul(rp_gelu(rp_linear(x, w, NULL)), input(capture, "v", RP_SHAPE(1024, 8)));
+    const rp_plan *plan =
+        &compile_for(graph_giving(capture, rp_grad(rp_mse_loss(y, x), w)), NULL)->plan;
+    /* The third is the gradient. */
+    cr_assert_eq(workspace_of(plan) / HIDDEN_BYTES, 3);
+}
+
+Test(passes, a_flattened_image_reaches_a_linear_layer_in_order) {
+    rp_graph *graphs[2];
+    for (int i = 0; i < 2; i++) {
+        rp_capture *capture = rp_capture_begin();
+        rp_tensor *image = rp_conv2d(input(capture, "x", RP_SHAPE(9, 3, 6, 6)),
+                                     input(capture, "f", RP_SHAPE(16, 3, 3, 3)), NULL, 1, 1);
+        rp_tensor *w = input(capture, "w", RP_SHAPE(20, 16 * 6 * 6));
+        graphs[i] = graph_giving(capture, rp_linear(rp_flatten(rp_relu(image), 1, 3), w, NULL));
+    }
+    cr_assert_eq(count_tilings(graphs[0], "left in place"), 2);
+    check_exact(graphs[1]);
+}
+
+static int64_t most_tasks(rp_graph *graph) {
+    const rp_plan *plan = &compile_for(graph, NULL)->plan;
+    int64_t most = 0;
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        most = rp_max_i64(most, plan->launches.items[i].tasks);
+    }
+    return most;
+}
+
+Test(passes, long_sums_with_few_results_make_many_tasks) {
+    const struct {
+        rp_shape shape;
+        rp_axes axes;
+    } sums[] = {{RP_SHAPE(1100003), RP_AXES(0)},
+                {RP_SHAPE(16, 32, 32, 64), RP_AXES(0, 1, 2)},
+                {RP_SHAPE(1031, 1040), RP_AXES(0)}};
+    for (size_t i = 0; i < RP_COUNT_OF(sums); i++) {
+        rp_capture *capture = rp_capture_begin();
+        rp_graph *graph =
+            graph_giving(capture, rp_sum(input(capture, "x", sums[i].shape), sums[i].axes, false));
+        cr_assert_geq(most_tasks(rp_graph_retain(graph)), 64, "sum %zu", i);
+        check_exact(graph);
+    }
+}
+
+Test(passes, deep_products_make_many_tasks) {
+    static const int64_t shapes[][3] = {{64, 65536, 64}, {256, 8192, 256}, {9, 50176, 32}};
+    for (size_t i = 0; i < RP_COUNT_OF(shapes); i++) {
+        rp_capture *capture = rp_capture_begin();
+        rp_tensor *y = rp_matmul(input(capture, "a", rp_shape_of(2, shapes[i])),
+                                 input(capture, "b", rp_shape_of(2, shapes[i] + 1)));
+        cr_assert_geq(most_tasks(graph_giving(capture, y)), 64, "product %zu", i);
+    }
+}
+
+/* In the order of the stages, the last buffer would find the first one's place too small. */
+static rp_status lay_out_three_buffers(void *arena) {
+    rp_plan_buffer buffers[] = {{RP_PLACE_WORKSPACE, .bytes = 6400, .last_stage = 0},
+                                {RP_PLACE_WORKSPACE, .bytes = 640, .last_stage = 1},
+                                {RP_PLACE_WORKSPACE, .bytes = 12800, 1, 1}};
+    rp_plan plan = {.buffers = {.items = buffers, .count = RP_COUNT_OF(buffers)}};
+    int64_t offsets[RP_COUNT_OF(buffers)];
+    cr_assert_eq(rp_plan_lay_out(&plan, NULL, arena, offsets), 12800 + 640);
+    cr_assert_arr_eq(offsets, ((int64_t[]){0, 12800, 0}), sizeof offsets);
+    return RP_OK;
+}
+
+Test(passes, a_small_buffer_does_not_stay_in_the_way_of_a_large_one) {
+    rp_arena arena = {0};
+    CHECK_OK(rp_arena_guard(&arena, lay_out_three_buffers, &arena));
+    rp_arena_release(&arena);
+}
