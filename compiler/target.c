@@ -12,9 +12,9 @@
     { .name = "sm_" #number, .capability = (number), .vector_bytes = 16, .panel_bytes = 32 << 20 }
 
 static const rp_target targets[] = {
-    {"x86-64-v4", 0, X86, "x86-64-v4", "-prefer-256-bit,+avx512bf16", 64, 32, 512 << 10, true, true,
-     true, true},
-    {"x86-64-v3", 0, X86, "x86-64-v3", "", 32, 16, 192 << 10, true, true, false, false},
+    {"x86-64-v4", 0, X86, "x86-64-v4", "-prefer-256-bit,+avx512bf16,+prfchw", 64, 32, 512 << 10,
+     true, true, true, true},
+    {"x86-64-v3", 0, X86, "x86-64-v3", "+prfchw", 32, 16, 192 << 10, true, true, false, false},
     {"x86-64-v2", 0, X86, "x86-64-v2", "", 16, 16, 128 << 10, false, false, false, false},
     {"aarch64", 0, "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, 256 << 10, true, true,
      false, false},

@@ -24,41 +24,28 @@ static bool is_stream(const builder *b, const rp_instruction *access, int axis) 
            rp_kernel_stride(b->kernel, access->operands[0], axis) == 1;
 }
 
-/* A store that follows a load of the same element most likely updates it in place. */
-static bool is_update(const rp_kernel *kernel, const rp_instruction *store, bool *loads) {
-    for (uint32_t i = 0; store->kind == RP_DO_STORE && i < kernel->body.count; i++) {
-        if (loads[i] && rp_kernel_at(kernel, i)->operands[0] == store->operands[0] &&
-            rp_kernel_at(kernel, i)->dtype == store->dtype) {
-            loads[i] = false;
-            return true;
-        }
-    }
-    return false;
-}
-
+/* Stores come first. A line that is updated in place is then asked for once, and for writing. */
 streams find_streams(builder *b, const bool *candidates, uint32_t outer, int axis) {
     streams found = {.indices = RP_NEW(b->arena, bool, b->kernel->body.count)};
-    bool *loads = RP_NEW(b->arena, bool, b->kernel->body.count);
-    for (uint32_t i = 0; i < b->kernel->body.count; i++) {
+    for (uint32_t i = b->kernel->body.count; i-- > 0;) {
         const rp_instruction *access = rp_kernel_at(b->kernel, i);
-        if ((!candidates || candidates[i]) && access->axes & outer && is_stream(b, access, axis) &&
-            !is_update(b->kernel, access, loads)) {
+        if ((!candidates || candidates[i]) && access->axes & outer && is_stream(b, access, axis)) {
             RP_PUSH(b->arena, &found.accesses, i);
             found.indices[access->operands[0]] = true;
-            loads[i] = access->kind == RP_DO_LOAD;
         }
     }
     rp_kernel_mark_inputs(b->kernel, found.indices);
     return found;
 }
 
-static void prefetch(builder *b, ref address) {
+/* A line that is to be written is also taken from the cores that have read it. */
+static void prefetch(builder *b, ref address, bool for_writing) {
     LLVMTypeRef word = integer_type(b, 32);
-    ref reads = LLVMConstInt(word, 0, false);
+    ref writes = LLVMConstInt(word, for_writing, false);
     ref second_cache = LLVMConstInt(word, 2, false);
     ref data = LLVMConstInt(word, 1, false);
     call_intrinsic(b, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(address)}, 1,
-                   (ref[]){address, reads, second_cache, data}, 4);
+                   (ref[]){address, writes, second_cache, data}, 4);
 }
 
 void ask_for(builder *b, const site *at, const streams *all, int64_t skipped, int64_t count) {
@@ -71,7 +58,8 @@ void ask_for(builder *b, const site *at, const streams *all, int64_t skipped, in
         ref start = address_at(b, &s, access, 0);
         for (int64_t offset = skipped * size; offset < (skipped + count) * size;
              offset += RP_CACHE_LINE) {
-            prefetch(b, element_at(b, integer_type(b, 8), start, number(b, offset)));
+            prefetch(b, element_at(b, integer_type(b, 8), start, number(b, offset)),
+                     access->kind == RP_DO_STORE);
         }
     }
 }
