@@ -30,7 +30,9 @@ enum {
     UNCACHED = 1 << 20,      /* elements */
     FEW_TASKS = 16,          /* which are enough for a brief sum */
     LONG_ROW = 512,
-    FOLLOWED_ROWS = 16,
+    FOLLOWED_ROWS = 32,
+    PAGE = 4096, /* rows that are whole pages apart fall in one set of the first cache, */
+    WAYS = 8,    /* which holds this many */
     MOST_BANDS = 256,
 };
 
@@ -79,8 +81,9 @@ static int64_t count_bands(const rp_type *type, unsigned axes, int axis) {
     }
     double count = rp_nominal_count(type);
     bool is_matrix = count == row * rp_nominal(type->shape[axis]);
+    bool share_sets = fmod(row * (double)rp_dtype_size(type->dtype), PAGE) == 0;
     return is_matrix && row >= LONG_ROW && count >= UNCACHED
-               ? rp_min_i64(type->shape[axis] / FOLLOWED_ROWS, MOST_BANDS)
+               ? rp_min_i64(type->shape[axis] / (share_sets ? WAYS : FOLLOWED_ROWS), MOST_BANDS)
                : 0;
 }
 
@@ -168,6 +171,21 @@ static int64_t wanted_parts(const policy *p, double results, int64_t depth) {
     return depth < SHALLOW ? 1 : rp_min_i64(depth / LEAST_DEPTH, (int64_t)enough);
 }
 
+/* Likewise a large matrix that few rows multiply, so that its tasks can take long runs of it. The
+ * parts then hold one row for each FOLLOWED_ROWS of the matrix. */
+static int64_t count_product_bands(const rp_rewriter *r, const rp_node *node) {
+    rp_node right = rp_node_of(r, node->operands[1]);
+    int last = right.type.rank - 1;
+    double columns = rp_nominal(right.type.shape[last]);
+    double rows = rp_nominal_count(&node->type) / columns;
+    bool is_matrix = rp_nominal_count(&right.type) == columns * (double)right.type.shape[last - 1];
+    bool is_stored = right.op == RP_OP_INPUT || right.op == RP_OP_STATE;
+    return is_matrix && is_stored && rows <= FOLLOWED_ROWS && columns >= LONG_ROW &&
+                   rp_nominal_count(&right.type) >= UNCACHED
+               ? (int64_t)fmin((double)right.type.shape[last - 1] / rows / FOLLOWED_ROWS, FEW_TASKS)
+               : 0;
+}
+
 /* The depth may run over a batch of images, or over a window. Parts that cut through those would
  * need a division for each element. */
 static rp_value split_matmul(rp_rewriter *r, const rp_node *node, const policy *p) {
@@ -180,6 +198,7 @@ static rp_value split_matmul(rp_rewriter *r, const rp_node *node, const policy *
         return rp_emit(r, node);
     }
     int64_t wanted = wanted_parts(p, rp_nominal_count(&node->type), depth);
+    wanted = rp_max_i64(wanted, count_product_bands(r, node));
     if (wanted == 1) {
         return rp_emit(r, node);
     }

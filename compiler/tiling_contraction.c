@@ -21,6 +21,8 @@ enum {
     SHARING_COLUMNS = 128, /* over which packing the first operand costs little */
     FEWEST_SHARING = 4,    /* panels, for which that is worth it */
     LEAST_PAIRED = 32,     /* rows, columns and steps, over which pairing pays */
+    FOLLOWED_ROWS = 16,    /* of a matrix, that the hardware prefetches side by side */
+    LONGEST_RUN = 512,     /* of each */
     SPILL = 4,             /* times the room for a block, that those columns may take */
     FIRST_CACHE = 16384,   /* bytes of it that one operand may take */
     FAR_BYTES = 512,       /* between loads, beyond which they crowd into few sets of the cache */
@@ -218,6 +220,23 @@ static void choose_rows(const problem *p, rp_blocking *b) {
     b->rows = b->is_deep ? b->left_rows : b->rows;
 }
 
+/* Few rows take their time in reading the second operand, of which a panel is only a line here and
+ * there. So a task passes along a few rows of it at a time, as far as enough tasks allow. */
+static void block_for_streaming(const problem *p, rp_blocking *b) {
+    int64_t width = b->tile_vectors * p->lanes;
+    int64_t pieces = rp_ceil_div(ENOUGH_TASKS, nominal_length(p, RP_AXIS_PARALLEL));
+    int64_t panels = rp_min_i64(rp_ceil_div(p->columns, width) / pieces, LONGEST_RUN / width);
+    double bytes = (double)p->depth * (double)p->columns * (double)p->size *
+                   (double)nominal_length(p, RP_AXIS_PARALLEL);
+    if (p->rows <= FEW_ROWS && b->feeds[1] == RP_FEED_DIRECT && run_of_columns(p) == p->columns &&
+        panels >= 2 && p->depth > 2 * FOLLOWED_ROWS && bytes > SPILL * p->target->panel_bytes) {
+        b->is_deep = true;
+        b->rows_first = false;
+        b->columns = panels * width;
+        b->depth = b->columns < LONGEST_RUN / 2 ? 2 * FOLLOWED_ROWS : FOLLOWED_ROWS;
+    }
+}
+
 static void cut_tasks(const problem *p, rp_tiling *tiling) {
     const rp_blocking *b = &tiling->blocking;
     tiling->cuts[0] = (rp_cut){p->axes[RP_AXIS_PARALLEL], 1};
@@ -305,6 +324,7 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     choose_feeds(&p, &tiling.blocking, arena);
     choose_depth(&p, &tiling.blocking);
     choose_columns(&p, &tiling.blocking);
+    block_for_streaming(&p, &tiling.blocking);
     choose_rows(&p, &tiling.blocking);
     cut_tasks(&p, &tiling);
     lay_out_scratch(&p, &tiling);

@@ -49,6 +49,11 @@ Test(contractions, shallow_skinny_and_deep_products_are_exact) {
     check_products(products, RP_COUNT_OF(products), RP_F32);
 }
 
+Test(contractions, few_rows_pass_along_a_large_matrix) {
+    static const product products[] = {{3, 270, 4096, "nn"}, {7, 35, 16384, "tn"}};
+    check_products(products, RP_COUNT_OF(products), RP_F32);
+}
+
 /* Where the machine has dot products, these go through them. */
 Test(contractions, bf16_is_exact_at_even_and_odd_depths) {
     static const product products[] = {{48, 64, 128, "nn"},
