@@ -1,9 +1,11 @@
 #include "base/archive.h"
 
+#include "base/dtype.h"
+#include "base/pages.h"
+
+#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 rp_status rp_archive_create(rp_archive **out_archive) {
     RP_REQUIRE(out_archive);
@@ -20,12 +22,17 @@ rp_status rp_archive_create(rp_archive **out_archive) {
     return RP_OK;
 }
 
+static void free_elements(rp_array *array) {
+    rp_pages_free(array->data, (size_t)rp_array_count(array) * rp_dtype_size(array->dtype));
+    array->data = NULL;
+}
+
 void rp_archive_release(rp_archive *archive) {
     if (!archive) {
         return;
     }
     for (uint32_t i = 0; i < archive->entries.count; i++) {
-        rp_array_release(&archive->entries.items[i].array);
+        free_elements(&archive->entries.items[i].array);
     }
     json_decref(archive->metadata);
     rp_arena_release(&archive->arena);
@@ -53,13 +60,19 @@ rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtyp
     if (rp_archive_find(archive, name)) {
         return rp_fail(RP_INVALID_ARGUMENT, "the archive already has a tensor \"%s\"", name);
     }
-    insertion request = {archive, {.name = name}};
-    RP_TRY(rp_array_create(dtype, shape, &request.entry.array));
+    size_t bytes = 0;
+    RP_TRY(rp_array_measure(dtype, shape, &bytes));
+    insertion request = {archive,
+                         {name, {dtype, shape, rp_pages_allocate(bytes, alignof(max_align_t))}}};
+    if (!request.entry.array.data) {
+        return rp_fail(RP_OUT_OF_MEMORY, "out of memory for %s",
+                       rp_shape_format(dtype, &shape).text);
+    }
     uint32_t count = archive->entries.count;
     rp_status status = rp_arena_guard(&archive->arena, insert, &request);
     if (status) {
         archive->entries.count = count;
-        rp_array_release(&request.entry.array);
+        free_elements(&request.entry.array);
     }
     *out_data = request.entry.array.data;
     return status;
@@ -121,17 +134,9 @@ const rp_array *rp_archive_find(const rp_archive *archive, const char *name) {
     return position == RP_NONE ? NULL : &archive->entries.items[position].array;
 }
 
-/* The heap would keep what is freed in the middle of it. */
 void rp_archive_discard(rp_archive *archive, const char *name) {
     uint32_t position = rp_interner_find(&archive->positions, name, strlen(name));
-    rp_array *array = &archive->entries.items[position].array;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t skipped = -(uintptr_t)array->data % page;
-    size_t bytes = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-    if (bytes >= skipped + page) {
-        madvise((char *)array->data + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
-    }
-    rp_array_release(array);
+    free_elements(&archive->entries.items[position].array);
 }
 
 const char *rp_archive_metadata(const rp_archive *archive, const char *key) {

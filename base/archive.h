@@ -22,11 +22,11 @@ struct rp_archive {
     json_t *metadata;
 };
 
-/* Adds an array of zeros for the caller to fill. */
+/* Adds an array for the caller to fill. */
 RP_MUST_USE rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtype,
                                         rp_shape shape, void **out_data);
 
-/* Gives the memory of an array back to the system. The array is not to be used again. */
+/* Frees the elements of an array, which is not to be used again. */
 void rp_archive_discard(rp_archive *archive, const char *name);
 
 #endif

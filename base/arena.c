@@ -13,7 +13,7 @@
 enum {
     ALIGNMENT = 16,
     SMALLEST_BLOCK = 8 << 10,
-    LARGEST_BLOCK = 4 << 20,
+    LARGEST_BLOCK = 1 << 20,
     LARGEST_KEPT = 64 << 20,
 };
 

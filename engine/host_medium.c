@@ -2,17 +2,12 @@
 #include "engine/medium.h"
 
 #include "base/arithmetic.h"
-#include "engine/poison.h"
+#include "base/pages.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
-
-enum {
-    HUGE_PAGE_SIZE = 2 << 20
-};
 
 /* UINT64_MAX if the file is missing, or says "max". */
 static uint64_t read_limit(const char *path) {
@@ -39,32 +34,10 @@ static uint64_t total_bytes(rp_medium *medium) {
     return total;
 }
 
-/* AddressSanitizer sees overruns only of what malloc gave out. */
-static bool is_mapped(size_t size) {
-    return !RP_ADDRESS_SANITIZER && size >= HUGE_PAGE_SIZE;
-}
-
-/* The mapping starts on a huge page but ends on a small one, so its tail costs only its size. */
-static void *map_huge_pages(size_t size) {
-    size_t kept = (size_t)rp_round_up((int64_t)size, sysconf(_SC_PAGESIZE));
-    char *mapped = mmap(NULL, kept + HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED) {
-        return NULL;
-    }
-    size_t before = -(uintptr_t)mapped % HUGE_PAGE_SIZE;
-    if (before) {
-        munmap(mapped, before);
-    }
-    munmap(mapped + before + kept, HUGE_PAGE_SIZE - before);
-    madvise(mapped + before, kept, MADV_HUGEPAGE);
-    return mapped + before;
-}
-
 static rp_status allocate(rp_medium *medium, size_t size, char **out_data) {
     (void)medium;
-    void *data = is_mapped(size) ? map_huge_pages(size) : NULL;
-    if (is_mapped(size) ? !data : posix_memalign(&data, RP_TENSOR_ALIGNMENT, size) != 0) {
+    void *data = rp_pages_allocate(size, RP_TENSOR_ALIGNMENT);
+    if (!data) {
         return rp_fail(RP_OUT_OF_MEMORY, "out of memory: the system refused %zu bytes", size);
     }
     *out_data = data;
@@ -73,11 +46,7 @@ static rp_status allocate(rp_medium *medium, size_t size, char **out_data) {
 
 static void free_bytes(rp_medium *medium, char *data, size_t size) {
     (void)medium;
-    if (is_mapped(size)) {
-        munmap(data, size);
-    } else {
-        free(data);
-    }
+    rp_pages_free(data, size);
 }
 
 static rp_status write_bytes(rp_medium *medium, char *to, const void *from, size_t size) {

@@ -3,7 +3,8 @@
 #include "engine/memory.h"
 
 #include "base/arithmetic.h"
-#include "engine/poison.h"
+#include "base/pages.h"
+#include "base/poison.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -66,7 +67,8 @@ static size_t watched(const rp_memory *memory, size_t size) {
     return memory->medium->is_host ? size : 0;
 }
 
-static rp_status allocate(rp_memory *memory, size_t capacity, rp_block **out_block) {
+static rp_status allocate(rp_memory *memory, size_t size, rp_block **out_block) {
+    size_t capacity = capacity_for(size);
     rp_block *block = malloc(sizeof *block);
     char *data = NULL;
     rp_status status =
@@ -74,6 +76,9 @@ static rp_status allocate(rp_memory *memory, size_t capacity, rp_block **out_blo
     if (status) {
         free(block);
         return status;
+    }
+    if (memory->medium->is_host) {
+        rp_pages_expect_use(data, capacity, size);
     }
     *block = (rp_block){.data = data, .capacity = capacity, .memory = memory};
     RP_POISON(data, watched(memory, capacity));
@@ -84,21 +89,20 @@ static rp_status allocate(rp_memory *memory, size_t capacity, rp_block **out_blo
 
 /* Under the lock, for a size that the limit allows. */
 static rp_status reuse_or_allocate(rp_memory *memory, size_t size, rp_block **out_block) {
-    size_t capacity = capacity_for(size);
-    *out_block = LIST_FIRST(&memory->classes[class_of(capacity)]);
+    *out_block = LIST_FIRST(&memory->classes[class_of(capacity_for(size))]);
     if (*out_block) {
         take_from_pool(memory, *out_block);
         memory->reuses++;
         return RP_OK;
     }
     shrink_pool(memory, memory->limit - memory->live_bytes - size);
-    rp_status status = allocate(memory, capacity, out_block);
+    rp_status status = allocate(memory, size, out_block);
     if (!status) {
         return RP_OK;
     }
     rp_status_free(status);
     shrink_pool(memory, 0);
-    return allocate(memory, capacity, out_block);
+    return allocate(memory, size, out_block);
 }
 
 static rp_status create_locked(rp_memory *memory, size_t size, rp_block **out_block) {

@@ -2,7 +2,7 @@
 #ifndef RP_ENGINE_SPARES_H
 #define RP_ENGINE_SPARES_H
 
-#include "engine/poison.h"
+#include "base/poison.h"
 
 #include <stdlib.h>
 

@@ -112,7 +112,9 @@ static rp_status read_node(decoder *d) {
 static rp_status read_structure(decoder *d) {
     rp_reader *reader = &d->reader;
     RP_TRY(read_expressions(d));
-    for (uint32_t left = rp_read_count(reader); left > 0 && !reader->failed; left--) {
+    d->ir->nodes.capacity = rp_read_count(reader);
+    d->ir->nodes.items = RP_NEW(d->arena, rp_node, d->ir->nodes.capacity);
+    for (uint32_t left = d->ir->nodes.capacity; left > 0 && !reader->failed; left--) {
         RP_TRY(read_node(d));
         RP_TRY(check_complexity(d));
     }

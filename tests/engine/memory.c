@@ -1,8 +1,8 @@
 #include "engine/memory.h"
 
 #include "base/arithmetic.h"
+#include "base/poison.h"
 #include "engine/backend.h"
-#include "engine/poison.h"
 #include "tests/support/check.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* What AddressSanitizer may know of memory that is kept for reuse. */
-#ifndef RP_ENGINE_POISON_H
-#define RP_ENGINE_POISON_H
+#ifndef RP_BASE_POISON_H
+#define RP_BASE_POISON_H
 
 #if defined(__SANITIZE_ADDRESS__)
 #define RP_ADDRESS_SANITIZER 1
