@@ -147,6 +147,7 @@ static rp_status compile(void *context) {
     ir = after(c, "expand", rp_expand_ops(ir, request->target));
     ir = after(c, "choose layouts", rp_choose_layouts(ir));
     ir = after(c, "join products", rp_join_products(ir));
+    ir = after(c, "separate short axes", rp_separate_short_axes(ir, request->target));
     ir = after(c, "split sums", rp_split_sums(ir, request->target));
     ir = after(c, "share panels", rp_share_panels(ir, request->target));
     ir = after(c, "place patches", rp_place_patches(ir));

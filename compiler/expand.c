@@ -14,7 +14,7 @@ typedef struct expansion {
 } expansion;
 
 /* Integers wrap, so widening a product's operands and narrowing its result changes nothing. */
-static rp_value widen(rp_rewriter *r, rp_value x, rp_op op) {
+rp_value rp_expand_operand(rp_rewriter *r, rp_value x, rp_op op) {
     rp_dtype dtype = rp_type_of(r, x).dtype;
     if (rp_dtype_is_half(dtype)) {
         return rp_emit_cast(r, x, RP_F32);
@@ -24,8 +24,8 @@ static rp_value widen(rp_rewriter *r, rp_value x, rp_op op) {
 
 /* A product with a vector would fill one row or column of each register tile, so it is a sum. */
 rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b) {
-    a = widen(r, a, RP_OP_MATMUL);
-    b = widen(r, b, RP_OP_MATMUL);
+    a = rp_expand_operand(r, a, RP_OP_MATMUL);
+    b = rp_expand_operand(r, b, RP_OP_MATMUL);
     rp_type left = rp_type_of(r, a);
     rp_type right = rp_type_of(r, b);
     int last = left.rank - 1;
@@ -82,7 +82,8 @@ static rp_value expand_node(rp_rewriter *r, rp_value value, const rp_node *node)
     bool only_multiplies = node->op == RP_OP_MATMUL ||
                            (node->op >= RP_OP_CONVOLUTION && node->op <= RP_OP_CONVOLUTION_DW);
     for (uint32_t i = 0; i < node->operand_count; i++) {
-        operands[i] = only_multiplies ? node->operands[i] : widen(r, node->operands[i], node->op);
+        operands[i] =
+            only_multiplies ? node->operands[i] : rp_expand_operand(r, node->operands[i], node->op);
     }
     rp_node wide = *node;
     wide.operands = operands;

@@ -6,6 +6,9 @@
  * there are more filters than positions. Then the windows are stored in the order of the weights,
  * and the convolution is a linear layer.
  *
+ * Where each filter has one channel of its own there is no matrix to multiply. The windows and the
+ * weights then meet element by element, with the channels along the vectors.
+ *
  * Results have their channels last too, under a permutation that the layout pass carries on to the
  * next convolution. */
 #include "compiler/expand.h"
@@ -87,13 +90,18 @@ static rp_value by_group(const convolver *c, rp_value x) {
         c->r, x, RP_EXTENTS(groups, positions, rp_extent_mul(c->r->extents, taps, channels)));
 }
 
-static rp_value window_matrix(const convolver *c, rp_value image, const int64_t *stride) {
+/* [n, space.., taps.., channels] */
+static rp_value windows_of(const convolver *c, rp_value image, const int64_t *stride) {
     for (int i = 0; i < c->spatial; i++) {
         image =
             rp_emit_op(c->r, RP_OP_WINDOW, &image, 1,
                        RP_ATTRIBUTES(1 + i, stride[i], c->geometry.dilation[i], c->w.shape[2 + i]));
     }
-    return by_group(c, move_axis(c, image, c->spatial + 1, 2 * c->spatial + 1));
+    return move_axis(c, image, c->spatial + 1, 2 * c->spatial + 1);
+}
+
+static rp_value window_matrix(const convolver *c, rp_value image, const int64_t *stride) {
+    return by_group(c, windows_of(c, image, stride));
 }
 
 /* [groups, filters, channels, taps] */
@@ -154,14 +162,18 @@ static rp_value spread_gradient(const convolver *c, rp_value dy) {
     return dy;
 }
 
+static const int64_t dense[] = {1, 1, 1};
+
+static rp_value flipped_weights(const convolver *c, rp_value w) {
+    return rp_emit_slice(c->r, grouped_weights(c, w), 3, -1,
+                         rp_extent_add(c->r->extents, c->taps, -1), c->taps);
+}
+
 /* dx as a convolution of dy with the flipped weights. */
 static rp_value convolve_backward(convolver c, rp_value dy, rp_value w) {
-    static const int64_t dense[] = {1, 1, 1};
     c.follows_weights = false;
     rp_value windows = window_matrix(&c, spread_gradient(&c, dy), dense);
-    w = rp_emit_slice(c.r, grouped_weights(&c, w), 3, -1, rp_extent_add(c.r->extents, c.taps, -1),
-                      c.taps);
-    w = weight_matrix(&c, w, (const int64_t[]){0, 3, 1, 2}, 1);
+    w = weight_matrix(&c, flipped_weights(&c, w), (const int64_t[]){0, 3, 1, 2}, 1);
     return as_image(&c, rp_expand_matmul(c.r, windows, w), c.x);
 }
 
@@ -231,6 +243,31 @@ static rp_value weight_gradient(const convolver *c, rp_value x, rp_value dy) {
     return rp_emit_reshape(c->r, matrix, c->w);
 }
 
+/* Sums over one axis of [positions, taps, channels]. `other` has extent 1 on that of the two
+ * first axes which is kept. */
+static rp_value weigh_windows(const convolver *c, rp_value windows, rp_value other, int axis) {
+    rp_type type = rp_type_of(c->r, windows);
+    type = RP_EXTENTS(product(c, type.shape, c->spatial + 1), c->taps, c->geometry.groups);
+    windows = rp_emit_reshape(c->r, rp_expand_operand(c->r, windows, RP_OP_MATMUL), type);
+    other = rp_emit_reshape(c->r, rp_expand_operand(c->r, other, RP_OP_MATMUL),
+                            rp_type_collapse(type, 1U << (1 - axis)));
+    rp_value terms = RP_APPLY(c->r, MUL, windows, rp_emit_broadcast(c->r, other, type));
+    return rp_emit_reduce(c->r, terms, RP_OP_ADD, 1U << axis);
+}
+
+static rp_value convolve_depthwise(const convolver *c, rp_op op, rp_value first, rp_value second) {
+    bool backward = op == RP_OP_CONVOLUTION_DX;
+    rp_value windows = backward ? windows_of(c, spread_gradient(c, first), dense)
+                                : windows_of(c, padded_image(c, first), c->geometry.stride);
+    if (op == RP_OP_CONVOLUTION_DW) {
+        rp_value sums = weigh_windows(c, windows, channels_last(c, second), 0);
+        return rp_emit_reshape(c->r, rp_emit_transpose(c->r, sums), c->w);
+    }
+    rp_value w = backward ? flipped_weights(c, second) : grouped_weights(c, second);
+    w = RP_APPLY(c->r, COPY, move_axis(c, w, 0, 3));
+    return as_image(c, move_axis(c, weigh_windows(c, windows, w, 1), 1, 0), backward ? c->x : c->y);
+}
+
 rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
     rp_value first = node->operands[0];
     rp_value second = node->operands[1];
@@ -242,6 +279,9 @@ rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
               ? node->type
               : rp_type_of(r, node->op == RP_OP_CONVOLUTION_DX ? first : second);
     c.taps = product(&c, c.w.shape + 2, c.spatial);
+    if (c.geometry.groups > 1 && c.w.shape[0] == c.geometry.groups && c.w.shape[1] == 1) {
+        return convolve_depthwise(&c, node->op, first, second);
+    }
     rp_type positions = rp_type_collapse(c.y, 1U << 1);
     c.follows_weights = c.taps == 1 || rp_nominal_count(&positions) * (double)c.geometry.groups <=
                                            rp_nominal(c.w.shape[0]);

@@ -27,6 +27,9 @@ rp_ir *rp_join_products(const rp_ir *ir);
 /* Stores the second operand of many small matmuls in the order that their tiles read it. */
 rp_ir *rp_share_panels(const rp_ir *ir, const rp_target *target);
 
+/* Makes two steps of a reduction or a broadcast whose innermost axis is too short for a vector. */
+rp_ir *rp_separate_short_axes(const rp_ir *ir, const rp_target *target);
+
 /* Cuts long sums that would make few tasks into partial sums and their total. */
 rp_ir *rp_split_sums(const rp_ir *ir, const rp_target *target);
 

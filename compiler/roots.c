@@ -9,6 +9,7 @@
 enum {
     MOST_INLINED = 96,    /* cost of one root's tree, which also bounds recursion over it */
     MOST_RECOMPUTED = 12, /* cost of a value that is computed again wherever it is used */
+    MOST_BESIDE = 4,      /* patches in one kernel, each of which is two more streams of memory */
 };
 
 /* How a value's consumers would evaluate it if it were inlined. */
@@ -191,6 +192,7 @@ typedef struct coverage {
     bool is_tidy;
     rp_extent begin;
     rp_extent end;
+    uint32_t earlier; /* patches */
 } coverage;
 
 /* `base` is the patch before, or NULL. */
@@ -203,11 +205,12 @@ static coverage cover(const rp_ir *ir, const rp_node *patch, const rp_node *base
     rp_extent end =
         rp_extent_add(ir->extents, begin, rp_ir_type(ir, patch->operands[1])->shape[axis]);
     if (!base) {
-        return (coverage){true, begin, end};
+        return (coverage){true, begin, end, 0};
     }
     bool is_tidy = before.is_tidy && base->attributes[RP_SLICE_AXIS] == axis;
-    return begin == before.end ? (coverage){is_tidy, before.begin, end}
-                               : (coverage){is_tidy && end == before.begin, begin, before.end};
+    return begin == before.end
+               ? (coverage){is_tidy, before.begin, end, before.earlier + 1}
+               : (coverage){is_tidy && end == before.begin, begin, before.end, before.earlier + 1};
 }
 
 static bool covers_all(const rp_node *patch, coverage covered) {
@@ -237,6 +240,7 @@ static void place_patches(rp_fusion *f, const demand *demands) {
                 f->values[base].role == RP_ROLE_PATCH ? rp_ir_node(ir, base) : NULL;
             covered[value] = cover(ir, node, before, covered[base]);
             f->values[value].is_beside_base = before && covered[value].is_tidy &&
+                                              covered[value].earlier % MOST_BESIDE != 0 &&
                                               rp_type_equal(rp_ir_type(ir, before->operands[1]),
                                                             rp_ir_type(ir, node->operands[1]));
         }

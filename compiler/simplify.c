@@ -60,7 +60,7 @@ static rp_value apply_identities(rp_rewriter *r, const rp_node *node) {
     case RP_OP_DIV:
         return is_number(r, b, 1) ? a : RP_NONE;
     case RP_OP_POW:
-        return is_number(r, b, 2) ? RP_APPLY(r, MUL, a, a) : RP_NONE;
+        return is_number(r, b, 2) ? RP_APPLY(r, MUL, a, a) : is_number(r, b, 1) ? a : RP_NONE;
     case RP_OP_WHERE:
         return is_number(r, a, 1) ? node->operands[1] : is_number(r, a, 0) ? b : RP_NONE;
     default:

@@ -22,7 +22,7 @@ typedef struct choice {
     int axis;
     int lanes;
     double cost;
-    bool scattered; /* some access does not follow it */
+    bool scattered; /* some access in the innermost loop does not follow it */
 } choice;
 
 static double steps_over(const rp_kernel *kernel, uint32_t axes, const choice *c) {
@@ -42,7 +42,8 @@ static double instruction_cost(const rp_kernel *kernel, const rp_instruction *in
     case RP_DO_LOAD:
     case RP_DO_STORE:
         if (is_vector && rp_kernel_stride(kernel, instruction->operands[0], c->axis) != 1) {
-            c->scattered = true;
+            uint32_t reduced = rp_kernel_axes(kernel, RP_AXIS_REDUCED);
+            c->scattered |= !reduced || instruction->axes & reduced;
             return lanes * (instruction->kind == RP_DO_STORE ? 2 : 1.25);
         }
         return is_vector ? ACCESS_COST : 1;

@@ -44,7 +44,19 @@ static void pack_left_along(const contraction *c) {
     }
 }
 
-/* A line has room for whole vectors, unless the tile's rows come in several runs. */
+static void pack_left_run(const contraction *c, ref first_row, const walk *run, span depth,
+                          ref mask) {
+    builder *b = c->b;
+    WALK(b, line, &run->site, depth, SCALAR) {
+        ref address = packed_left_at(c, minus(b, first_row, c->left_rows.begin),
+                                     minus(b, run->position, first_row),
+                                     minus(b, line.position, c->depth.begin));
+        store(b, operand_at(c, 0, &line.site), address, mask);
+    }
+}
+
+/* A line has room for whole vectors from its start. Only a later run of the tile's rows needs a
+ * masked store, which some machines take a long time over. */
 static void pack_left_tile(const contraction *c, ref first_row, span depth) {
     builder *b = c->b;
     int height = c->blocking->tile_rows;
@@ -52,12 +64,17 @@ static void pack_left_tile(const contraction *c, ref first_row, span depth) {
     uint32_t innermost = 1U << rp_highest_bit(c->rows.axes);
     bool is_one_run = c->rows.axes == innermost || whole_span(b, innermost).grain % height == 0;
     span rows = piece_of(b, c->left_rows, first_row, height);
-    WALK(b, strip, &c->operands[0], rows, ((rp_lanes){lanes, lanes})) {
-        WALK(b, line, &strip.site, depth, SCALAR) {
-            ref address = packed_left_at(c, minus(b, first_row, c->left_rows.begin),
-                                         minus(b, strip.position, first_row),
-                                         minus(b, line.position, c->depth.begin));
-            store(b, operand_at(c, 0, &line.site), address, is_one_run ? NULL : line.site.tail);
+    WALK(b, run, &c->operands[0], rows, ((rp_lanes){lanes, lanes})) {
+        if (is_one_run || !run.site.tail) {
+            pack_left_run(c, first_row, &run, depth, NULL);
+            continue;
+        }
+        ref is_first = compare(b, LLVMIntEQ, run.position, first_row);
+        IF(b, is_first) {
+            pack_left_run(c, first_row, &run, depth, NULL);
+        }
+        IF(b, LLVMBuildNot(b->at, is_first, "")) {
+            pack_left_run(c, first_row, &run, depth, run.site.tail);
         }
     }
 }
