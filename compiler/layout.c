@@ -161,7 +161,8 @@ static bool rank_reshaped_axes(const rp_reshape_pieces *pieces, const rp_node *p
 }
 
 /* Whether the reshape merges the axis that is innermost in memory with a later one, as flattening
- * an image with its channels last does. No axis of the result is then contiguous. */
+ * an image with its channels last does. No axis of the result is then contiguous. Windows do not
+ * count, since they are many times larger than what lies behind them. */
 static bool interleaves(const rp_rewriter *r, const rp_reshape_pieces *pieces,
                         const rp_node *permute) {
     bool found = false;
@@ -170,7 +171,11 @@ static bool interleaves(const rp_rewriter *r, const rp_reshape_pieces *pieces,
             found |= permute->attributes[axis] == permute->type.rank - 1;
         }
     }
-    return found && rp_node_of(r, permute->operands[0]).op != RP_OP_WINDOW;
+    rp_node behind = *permute;
+    while (behind.op == RP_OP_PERMUTE || behind.op == RP_OP_RESHAPE) {
+        behind = rp_node_of(r, behind.operands[0]);
+    }
+    return found && behind.op != RP_OP_WINDOW;
 }
 
 static rp_value reshape_in_order(rp_rewriter *r, const rp_node *node, bool is_multiplied) {

@@ -132,10 +132,24 @@ static int64_t affordable_panels(const problem *p, const rp_blocking *b) {
     return (int64_t)(panels / ceil(ENOUGH_TASKS / row_tasks));
 }
 
+/* Of the cache, that one row of the first operand touches. */
+static double lines_in_depth(const problem *p, const rp_instruction *load) {
+    double lines = 1;
+    for (int axis = 0; axis < p->kernel->axis_count; axis++) {
+        if (rp_has_bit(p->axes[RP_AXIS_REDUCED], axis)) {
+            double stride = fabs(rp_nominal(rp_kernel_stride(p->kernel, load->operands[0], axis)));
+            lines *= ceil(rp_nominal(p->kernel->axes[axis].extent) *
+                          fmin(stride * (double)p->size / RP_CACHE_LINE, 1));
+        }
+    }
+    return lines;
+}
+
 /* A tile of a transposed operand needs another line of the cache at each step. */
 static bool is_left_direct(const problem *p, const rp_blocking *b) {
     const rp_instruction *left = plain_load(p, 0);
-    if (!left || p->depth <= FEW_ROWS || innermost_stride(p, left, RP_AXIS_ROW) != 1) {
+    if (!left || lines_in_depth(p, left) <= FEW_ROWS ||
+        innermost_stride(p, left, RP_AXIS_ROW) != 1) {
         return left;
     }
     rp_extent stride = innermost_stride(p, left, RP_AXIS_REDUCED);

@@ -130,13 +130,35 @@ static ref inline_log(builder *b, ref x) {
     return choose(b, is_below(b, x, 0), real_like(x, NAN), result);
 }
 
-/* e / (e + 2), where e is exp(2 |x|) - 1, found without cancellation. */
+/* The second term makes up for the rounding of 1 + x. */
+static ref inline_log1p(builder *b, ref x) {
+    ref one = real_like(x, 1);
+    ref sum = plus(b, x, one);
+    ref lost = binary(b, LLVMFDiv, minus(b, x, minus(b, sum, one)), sum);
+    ref is_exact = compare_reals(b, LLVMRealUEQ, lost, real_like(x, 0));
+    return with_sign_of(b, plus(b, inline_log(b, sum), choose(b, is_exact, real_like(x, 0), lost)),
+                        x);
+}
+
+/* 2^n exp(r) - `unit`, without cancellation where the bias makes 2^0 that unit. */
+static ref exp_less(builder *b, reduction x, double unit) {
+    ref scale = power_of_two(b, x.biased);
+    return multiply_add(b, times(b, scale, x.r), exp_slope(b, x),
+                        minus(b, scale, real_like(scale, unit)));
+}
+
+/* Half of it is found first, since 2^n may lie just beyond the range. That would lose the last bit
+ * of a subnormal, which is its own result. */
+static ref inline_expm1(builder *b, ref x) {
+    ref half = exp_less(b, reduce(b, 1, at_least(b, at_most(b, x, 89), -20), BIAS - 1), 0.5);
+    return choose(b, is_below(b, apply_intrinsic(b, "llvm.fabs", x), 0x1p-30), x,
+                  plus(b, half, half));
+}
+
+/* e / (e + 2), where e is exp(2 |x|) - 1. */
 static ref inline_tanh(builder *b, ref x) {
     ref a = at_most(b, apply_intrinsic(b, "llvm.fabs", x), 10);
-    reduction parts = reduce(b, 1, plus(b, a, a), BIAS);
-    ref scale = power_of_two(b, parts.biased);
-    ref e = multiply_add(b, times(b, scale, parts.r), exp_slope(b, parts),
-                         minus(b, scale, real_like(x, 1)));
+    ref e = exp_less(b, reduce(b, 1, plus(b, a, a), BIAS), 1);
     return with_sign_of(b, binary(b, LLVMFDiv, e, plus(b, e, real_like(x, 2))), x);
 }
 
@@ -164,8 +186,10 @@ static ref inline_sigmoid(builder *b, ref x) {
 
 ref inline_math(builder *b, rp_op op, ref x) {
     static ref (*const functions[])(builder *, ref) = {
-        [RP_OP_EXP] = inline_exp, [RP_OP_LOG] = inline_log,         [RP_OP_TANH] = inline_tanh,
-        [RP_OP_ERF] = inline_erf, [RP_OP_SIGMOID] = inline_sigmoid,
+        [RP_OP_EXP] = inline_exp,         [RP_OP_LOG] = inline_log,
+        [RP_OP_TANH] = inline_tanh,       [RP_OP_ERF] = inline_erf,
+        [RP_OP_SIGMOID] = inline_sigmoid, [RP_OP_EXPM1] = inline_expm1,
+        [RP_OP_LOG1P] = inline_log1p,
     };
     return functions[op](b, x);
 }

@@ -25,8 +25,8 @@ static double ulps_between(float result, double exact) {
 
 static double worst_in_batch(rp_replay *replay, double (*exact)(double), uint32_t first,
                              uint32_t step) {
-    static const float edges[] = {0.0F, -0.0F,     INFINITY,        -INFINITY, NAN,
-                                  1,    0x1p-149F, 0x1.fffffep127F, 88.72283F, 88.72284F};
+    static const float edges[] = {0.0F,      -0.0F,           INFINITY,  -INFINITY, NAN, 1,
+                                  0x1p-149F, 0x1.fffffep127F, 88.72283F, 88.72284F, -1};
     static float x[BATCH + sizeof edges / sizeof *edges];
     rp_array arguments = {RP_F32, RP_SHAPE(sizeof x / sizeof *x), x};
     for (uint32_t i = 0; i < BATCH; i++) {
@@ -80,6 +80,14 @@ Test(math, exp_is_within_4_ulp) {
 
 Test(math, log_is_within_4_ulp) {
     check_function(rp_log, log);
+}
+
+Test(math, expm1_is_within_4_ulp) {
+    check_function(rp_expm1, expm1);
+}
+
+Test(math, log1p_is_within_4_ulp) {
+    check_function(rp_log1p, log1p);
 }
 
 Test(math, tanh_is_within_4_ulp) {

@@ -95,6 +95,16 @@ Test(passes, a_flattened_image_reaches_a_linear_layer_in_order) {
     check_exact(graphs[1]);
 }
 
+Test(passes, the_windows_of_a_grouped_convolution_are_not_stored) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *image = rp_conv2d(input(capture, "x", RP_SHAPE(4, 3, 16, 16)),
+                                 input(capture, "f", RP_SHAPE(32, 3, 1, 1)), NULL, 1, 0);
+    rp_conv_options options = {.size = sizeof options, .padding = {1, 1}, .groups = 4};
+    rp_tensor *y = rp_conv(image, input(capture, "w", RP_SHAPE(32, 8, 3, 3)), NULL, &options);
+    cr_assert_lt(workspace_of(&compile_for(graph_giving(capture, y), NULL)->plan),
+                 4 * (4 * 32 * 16 * 16 * 4));
+}
+
 Test(passes, groups_of_a_few_channels_are_walked_along_all_channels) {
     rp_capture *capture = rp_capture_begin();
     rp_tensor *x = input(capture, "x", RP_SHAPE(3, 50, 16, 2));
