@@ -14,18 +14,19 @@ enum {
     STRETCH = 768, /* multiply-adds of vectors */
     DEEP_BLOCK = 512,
     DEEP_BLOCK_ROWS = 192,
-    FEW_ROWS = 32,         /* for which packing the second operand costs more than it saves */
-    MANY_ROWS = 256,       /* for which every thread can afford to pack all of it */
-    PACKING_COST = 8,      /* of a vector, in half cycles */
-    PACKED_ROWS = 48,      /* at once, which are whole lines of the cache */
-    SHARING_COLUMNS = 128, /* over which packing the first operand costs little */
-    FEWEST_SHARING = 4,    /* panels, for which that is worth it */
-    LEAST_PAIRED = 32,     /* rows, columns and steps, over which pairing pays */
-    FOLLOWED_ROWS = 16,    /* of a matrix, that the hardware prefetches side by side */
-    LONGEST_RUN = 512,     /* of each */
-    SPILL = 4,             /* times the room for a block, that those columns may take */
-    FIRST_CACHE = 16384,   /* bytes of it that one operand may take */
-    FAR_BYTES = 512,       /* between loads, beyond which they crowd into few sets of the cache */
+    FEW_ROWS = 32,             /* for which packing the second operand costs more than it saves */
+    MANY_ROWS = 256,           /* for which every thread can afford to pack all of it */
+    PACKING_COST = 8,          /* of a vector, in half cycles */
+    PACKED_ROWS = 48,          /* at once, which are whole lines of the cache */
+    SHARING_COLUMNS = 128,     /* over which packing the first operand costs little */
+    FEWEST_SHARING = 4,        /* panels, for which that is worth it */
+    LEAST_PAIRED = 32,         /* rows, columns and steps, over which pairing pays */
+    FOLLOWED_ROWS = 16,        /* of a matrix, that the hardware prefetches side by side */
+    LONGEST_RUN = 512,         /* of each */
+    SMALL_OPERAND = 768 << 10, /* bytes, that every thread may then keep */
+    SPILL = 4,                 /* times the room for a block, that those columns may take */
+    FIRST_CACHE = 16384,       /* bytes of it that one operand may take */
+    FAR_BYTES = 512, /* between loads, beyond which they crowd into few sets of the cache */
 };
 
 typedef struct problem {
@@ -213,6 +214,11 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     int64_t most =
         rp_min_i64(panels <= fitting ? fitting : fitting / 2, p->depth <= FEW_ROWS ? 8 : 16);
     most = rp_max_i64(most, sharing_panels(p, b));
+    /* In a shallow product, what counts is that a row of tiles stays in the first cache. */
+    if (p->rows >= MANY_ROWS && p->depth > 2 * FEW_ROWS &&
+        panels <= SMALL_OPERAND / p->size / (b->depth * width)) {
+        most = panels;
+    }
     if (p->rows < MANY_ROWS && batch < 4) {
         most = rp_min_i64(most, panels / (b->feeds[0] == RP_FEED_DIRECT ? 4 : 2));
     }
