@@ -102,7 +102,7 @@ static rp_value split_reduce(rp_rewriter *r, const rp_node *node, const policy *
     }
     int64_t wanted = (int64_t)fmin(rp_nominal_count(&type) / p->least_elements,
                                    fmin(p->most_parts, p->most_tasks / fmax(tasks, 1)));
-    bool is_brief = p->is_cpu && rp_nominal_count(&type) < UNCACHED / 2;
+    bool is_brief = p->is_cpu && rp_nominal_count(&type) < UNCACHED / 2.0;
     wanted = tasks < (is_brief ? FEW_TASKS : p->enough_tasks) ? wanted : 0;
     wanted = rp_max_i64(wanted, p->is_cpu ? count_bands(&type, axes, axis) : 0);
     if (wanted < 4) {
@@ -199,7 +199,7 @@ static rp_value split_matmul(rp_rewriter *r, const rp_node *node, const policy *
     }
     int64_t wanted = wanted_parts(p, rp_nominal_count(&node->type), depth);
     wanted = rp_max_i64(wanted, count_product_bands(r, node));
-    if (wanted == 1) {
+    if (wanted <= 1) {
         return rp_emit(r, node);
     }
     rp_type factors = factors_of(r, a, last);

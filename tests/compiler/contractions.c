@@ -149,29 +149,29 @@ static rp_graph *convolving(const convolution *c) {
     return graph_giving(capture, y);
 }
 
+static void check_convolutions(const convolution *convolutions, size_t count) {
+    for (const convolution *c = convolutions; c < convolutions + count; c++) {
+        check_exact(convolving(c));
+    }
+}
+
 Test(contractions, convolutions_of_many_positions_are_exact_with_their_gradients) {
     static const convolution convolutions[] = {{7, 5, 19, 9, 3, 1, 1, RP_F32},
                                                {2, 6, 15, 10, 5, 2, 2, RP_F32},
                                                {2, 7, 9, 33, 3, 1, 1, RP_BF16}};
-    for (size_t i = 0; i < RP_COUNT_OF(convolutions); i++) {
-        check_exact(convolving(&convolutions[i]));
-    }
+    check_convolutions(convolutions, RP_COUNT_OF(convolutions));
 }
 
 Test(contractions, depthwise_convolutions_are_exact_with_their_gradients) {
     static const convolution convolutions[] = {{3, 43, 17, 43, 3, 1, 43, RP_F32},
                                                {2, 16, 10, 16, 5, 2, 16, RP_BF16},
                                                {2, 5, 4, 5, 1, 1, 5, RP_F32}};
-    for (size_t i = 0; i < RP_COUNT_OF(convolutions); i++) {
-        check_exact(convolving(&convolutions[i]));
-    }
+    check_convolutions(convolutions, RP_COUNT_OF(convolutions));
 }
 
 Test(contractions, convolutions_of_many_filters_are_exact_with_their_gradients) {
     static const convolution convolutions[] = {{2, 20, 3, 50, 3, 1, 1, RP_F32},
                                                {3, 12, 4, 70, 3, 2, 2, RP_F32},
                                                {2, 40, 7, 24, 1, 2, 1, RP_F32}};
-    for (size_t i = 0; i < RP_COUNT_OF(convolutions); i++) {
-        check_exact(convolving(&convolutions[i]));
-    }
+    check_convolutions(convolutions, RP_COUNT_OF(convolutions));
 }

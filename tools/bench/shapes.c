@@ -50,7 +50,8 @@ bool matmul_shape_parse(const char *extents, matmul_shape *out_shape) {
     rp_dim found[4];
     int count = 0;
     char *end = NULL;
-    for (const char *at = extents; !end || *end == 'x'; at = end + 1) {
+    do {
+        const char *at = count ? end + 1 : extents;
         if (count == 4 || !isdigit((unsigned char)*at)) {
             return false;
         }
@@ -59,7 +60,7 @@ bool matmul_shape_parse(const char *extents, matmul_shape *out_shape) {
             return false;
         }
         count++;
-    }
+    } while (*end == 'x');
     if (count < 3) {
         return false;
     }
