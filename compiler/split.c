@@ -34,6 +34,7 @@ enum {
     PAGE = 4096, /* rows that are whole pages apart fall in one set of the first cache, */
     WAYS = 8,    /* which holds this many */
     MOST_BANDS = 256,
+    GATHERED = 8, /* parts, that many are first brought down to */
 };
 
 /* `x` with the axis cut into [parts, the rest]. */
@@ -68,6 +69,12 @@ static rp_value reduce_in_parts(rp_rewriter *r, rp_value x, const rp_node *node,
     rp_node first = rp_node_of(r, partial);
     if (p->is_cpu && parts == rp_type_of(r, x).shape[axis] && first.op == RP_OP_REDUCE) {
         partial = split_reduce(r, &first, p);
+    }
+    /* Many long parts are first gathered by the threads that made them. */
+    rp_type made = rp_type_of(r, partial);
+    if (p->is_cpu && rp_nominal_count(&made) >= UNCACHED / 16.0 && parts >= 4 * GATHERED &&
+        parts % GATHERED == 0 && made.rank < RP_MAX_RANK) {
+        partial = rp_emit_reduce(r, cut_axis(r, partial, axis, GATHERED), combiner, 2U << axis);
     }
     return rp_emit_reshape(r, rp_emit_reduce(r, partial, combiner, 1U << axis), node->type);
 }

@@ -137,7 +137,8 @@ Test(passes, long_sums_with_few_results_make_many_tasks) {
         rp_axes axes;
     } sums[] = {{RP_SHAPE(1100003), RP_AXES(0)},
                 {RP_SHAPE(16, 32, 32, 64), RP_AXES(0, 1, 2)},
-                {RP_SHAPE(1031, 1040), RP_AXES(0)}};
+                {RP_SHAPE(1031, 1040), RP_AXES(0)},
+                {RP_SHAPE(1024, 1024), RP_AXES(0)}};
     for (size_t i = 0; i < RP_COUNT_OF(sums); i++) {
         rp_capture *capture = rp_capture_begin();
         rp_graph *graph =
