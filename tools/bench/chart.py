@@ -6,8 +6,8 @@ from math import ceil, floor, log2
 
 from harness import Results, round_down, verdict
 
-WIDTH, ROW = 800, 26
-LEFT, RIGHT, TOP = 100, 500, 74
+WIDTH, ROW = 820, 26
+LEFT, RIGHT, TOP = 112, 500, 74
 INK = "#77808a"
 COLOURS = {True: "#2f81f7", False: "#d9730d", None: INK}
 
