@@ -3,7 +3,6 @@
 #include "base/arithmetic.h"
 #include "base/poison.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -55,10 +54,4 @@ void rp_pages_free(void *data, size_t size) {
     } else {
         free(data);
     }
-}
-
-void rp_pages_trim(void) {
-#ifdef M_TRIM_THRESHOLD
-    malloc_trim(0);
-#endif
 }

@@ -14,7 +14,4 @@ void rp_pages_expect_use(void *data, size_t size, size_t used);
 /* `size` is the one that it was allocated with. Accepts NULL. */
 void rp_pages_free(void *data, size_t size);
 
-/* Gives back to the system what the C heap has kept of the smaller blocks. */
-void rp_pages_trim(void);
-
 #endif

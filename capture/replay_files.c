@@ -2,7 +2,6 @@
 #include "capture/replay.h"
 
 #include "base/archive.h"
-#include "base/pages.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -256,9 +255,7 @@ static rp_status load_archive(rp_replay *replay, loader *load, const char *path)
 rp_status rp_replay_load_state(rp_replay *replay, const char *path) {
     RP_REQUIRE(replay);
     RP_REQUIRE(path);
-    rp_status status = load_archive(replay, load_state, path);
-    rp_pages_trim();
-    return status;
+    return load_archive(replay, load_state, path);
 }
 
 rp_status rp_replay_load_inputs(rp_replay *replay, const char *path) {
