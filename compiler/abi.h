@@ -7,6 +7,8 @@
  * - the symbols and relocations that a loader offers, or the libraries that a plan calls;
  * - what the name of a target promises about the machine.
  *
+ * A new symbol needs no new number: older code never asks for it, and an older loader refuses it.
+ *
  * The bundle in tests/data is run for as long as its number is this one. */
 #ifndef RP_COMPILER_ABI_H
 #define RP_COMPILER_ABI_H

@@ -5,10 +5,10 @@
 #define RP_COMPILER_EXPAND_H
 
 #include "compiler/rewrite.h"
+#include "compiler/target.h"
 
 /* An operand of that op, in the dtype that it is summed in. */
 rp_value rp_expand_operand(rp_rewriter *r, rp_value x, rp_op op);
-#include "compiler/target.h"
 
 rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b);
 

@@ -24,7 +24,7 @@ static bool is_stream(const builder *b, const rp_instruction *access, int axis) 
            rp_kernel_stride(b->kernel, access->operands[0], axis) == 1;
 }
 
-/* Stores come first. A line that is updated in place is then asked for once, and for writing. */
+/* In reverse, so that a line that is updated in place is first asked for writing. */
 streams find_streams(builder *b, const bool *candidates, uint32_t outer, int axis) {
     streams found = {.indices = RP_NEW(b->arena, bool, b->kernel->body.count)};
     for (uint32_t i = b->kernel->body.count; i-- > 0;) {
