@@ -65,7 +65,6 @@ static ref scale_natively(builder *b, ref x, ref n) {
 /* x as n ln 2 + r, with |r| at most ln(2) / 2, so that exp(x) is 2^n exp(r). For exp(-x), the sign
  * goes into the constants. */
 typedef struct reduction {
-    double sign;
     ref n;
     ref r;      /* times the sign */
     ref biased; /* n + bias, in the low bits of an i32 */
@@ -77,13 +76,13 @@ static reduction reduce(builder *b, double sign, ref x, int bias) {
     ref n = minus(b, shifted, rounder);
     ref r = multiply_add(b, n, real_like(x, -sign * LN2_HIGH), x);
     r = multiply_add(b, n, real_like(x, -sign * LN2_LOW), r);
-    return (reduction){sign, n, r, bits_of(b, shifted)};
+    return (reduction){n, r, bits_of(b, shifted)};
 }
 
-/* (exp(r) - 1) / r, times the sign. */
+/* (exp(r) - 1) / r */
 static ref exp_slope(builder *b, reduction x) {
-    return POLYNOMIAL(b, x.r, x.sign, 0.49999994, x.sign * 0.166665211, 0.0416682772,
-                      x.sign * 0.00836868677, 0.00138198258);
+    return POLYNOMIAL(b, x.r, 1, 0.49999994, 0.166665211, 0.0416682772, 0.00836868677,
+                      0.00138198258);
 }
 
 static ref reduced_exp(builder *b, reduction x) {
@@ -175,13 +174,15 @@ static ref inline_erf(builder *b, ref x) {
     return with_sign_of(b, choose(b, is_below(b, a, 1), multiply_add(b, near, a, a), far), x);
 }
 
-/* 1 / (1 + exp(-x)), with both sides of the fraction 2^32 times smaller, so that the divisor is
- * still finite where the result is subnormal. */
+/* exp(-r) is (a - r) / (a + r), where a = r coth(r / 2) needs only a short polynomial, and that
+ * division becomes part of the one in 1 / (1 + exp(-x)). Both sides of the fraction are made 2^32
+ * times smaller, so that the divisor is still finite where the result is subnormal. */
 static ref inline_sigmoid(builder *b, ref x) {
     reduction parts = reduce(b, -1, at_least(b, at_most(b, x, 20), -105), BIAS - 32);
-    ref unit = real_like(x, 0x1p-32);
-    return binary(b, LLVMFDiv, unit,
-                  multiply_add(b, reduced_exp(b, parts), power_of_two(b, parts.biased), unit));
+    ref a = POLYNOMIAL(b, times(b, parts.r, parts.r), 2, 0.16666618, -0.00276601058);
+    ref top = times(b, plus(b, a, parts.r), real_like(x, 0x1p-32));
+    return binary(b, LLVMFDiv, top,
+                  multiply_add(b, minus(b, a, parts.r), power_of_two(b, parts.biased), top));
 }
 
 ref inline_math(builder *b, rp_op op, ref x) {
