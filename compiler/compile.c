@@ -1,6 +1,7 @@
 /* The pipeline. */
 #include "compiler/compile.h"
 
+#include "base/arithmetic.h"
 #include "compiler/call.h"
 #include "compiler/launch.h"
 #include "compiler/passes.h"
@@ -127,6 +128,22 @@ static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const 
     return add_launch(c, &verdict);
 }
 
+static const struct {
+    const char *name;
+    rp_pass *run;
+    bool is_for_gpu; /* as well */
+} passes[] = {
+    {"test winners", rp_test_winners, true},
+    {"expand", rp_expand_ops, true},
+    {"choose layouts", rp_choose_layouts, true},
+    {"join products", rp_join_products, true},
+    {"separate short axes", rp_separate_short_axes, false},
+    {"split reductions", rp_split_reductions, true},
+    {"split products", rp_split_products, false},
+    {"share panels", rp_share_panels, false},
+    {"place patches", rp_place_patches, true},
+};
+
 static rp_ir *after(const compilation *c, const char *pass, rp_ir *ir) {
     if (c->request->trace) {
         rp_print(c->request->trace, "after \"%s\":\n", pass);
@@ -144,13 +161,11 @@ static rp_status compile(void *context) {
     *c->buckets = rp_choose_buckets(source, request->target, c->arena);
     rp_ir *ir =
         after(c, "specialise", rp_specialise(source, request->dims, c->buckets, c->arena, &checks));
-    ir = after(c, "expand", rp_expand_ops(ir, request->target));
-    ir = after(c, "choose layouts", rp_choose_layouts(ir));
-    ir = after(c, "join products", rp_join_products(ir));
-    ir = after(c, "separate short axes", rp_separate_short_axes(ir, request->target));
-    ir = after(c, "split sums", rp_split_sums(ir, request->target));
-    ir = after(c, "share panels", rp_share_panels(ir, request->target));
-    ir = after(c, "place patches", rp_place_patches(ir));
+    for (size_t i = 0; i < RP_COUNT_OF(passes); i++) {
+        if (passes[i].is_for_gpu || !rp_target_is_gpu(request->target)) {
+            ir = after(c, passes[i].name, passes[i].run(ir, request->target));
+        }
+    }
     /* Each round that fails gives up updating some state in place. */
     bool *staged = RP_NEW(c->arena, bool, ir->slots[RP_SLOT_STATE].count);
     uint32_t node_count = ir->nodes.count;

@@ -117,7 +117,8 @@ static rp_value join_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     return sum;
 }
 
-rp_ir *rp_join_products(const rp_ir *ir) {
+rp_ir *rp_join_products(const rp_ir *ir, const rp_target *target) {
+    (void)target;
     rp_arena *arena = ir->extents->arena;
     sums s = {rp_count_uses(ir, arena), RP_NEW(arena, bool, ir->nodes.count)};
     for (rp_value value = 0; value < ir->nodes.count; value++) {

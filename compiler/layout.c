@@ -229,7 +229,8 @@ static rp_value lay_out(rp_rewriter *r, rp_value value, const rp_node *node) {
     return o.permuted ? compute_in_order(r, node, o) : rp_emit(r, node);
 }
 
-rp_ir *rp_choose_layouts(const rp_ir *ir) {
+rp_ir *rp_choose_layouts(const rp_ir *ir, const rp_target *target) {
+    (void)target;
     rp_arena *arena = ir->extents->arena;
     layouts l = {find_pinned(ir, arena), find_multiplied(ir, arena), rp_count_uses(ir, arena)};
     return rp_rewrite(ir, ir->extents, lay_out, &l);

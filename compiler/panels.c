@@ -61,7 +61,7 @@ rp_ir *rp_share_panels(const rp_ir *ir, const rp_target *target) {
     for (rp_value value = 0; value < ir->nodes.count; value++) {
         const rp_node *node = rp_ir_node(ir, value);
         s.panels[value] = RP_NONE;
-        if (live[value] && has_few_rows(node) && !rp_target_is_gpu(target)) {
+        if (live[value] && has_few_rows(node)) {
             s.sharers[node->operands[1]]++;
         }
     }

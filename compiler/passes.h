@@ -13,28 +13,34 @@
 rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, const rp_buckets *buckets,
                      rp_arena *arena, rp_checks *checks);
 
+typedef rp_ir *rp_pass(const rp_ir *ir, const rp_target *target);
+
+/* Tests a pooled maximum, and not each element, where only the winners' gradients are at stake. */
+rp_pass rp_test_winners;
+
 /* Rewrites what has no kernel in terms of what has: convolution, some attention, products with a
  * vector, and sums in narrow types. Afterwards only attention and custom ops have several results,
  * and a copy means that its value is to be stored. */
-rp_ir *rp_expand_ops(const rp_ir *ir, const rp_target *target);
+rp_pass rp_expand_ops;
 
 /* Chooses the order in which each intermediate's axes lie in memory. */
-rp_ir *rp_choose_layouts(const rp_ir *ir);
+rp_pass rp_choose_layouts;
 
 /* Makes a sum of many thin matmuls one. */
-rp_ir *rp_join_products(const rp_ir *ir);
-
-/* Stores the second operand of many small matmuls in the order that their tiles read it. */
-rp_ir *rp_share_panels(const rp_ir *ir, const rp_target *target);
+rp_pass rp_join_products;
 
 /* Makes two steps of a reduction or a broadcast whose innermost axis is too short for a vector. */
-rp_ir *rp_separate_short_axes(const rp_ir *ir, const rp_target *target);
+rp_pass rp_separate_short_axes;
 
-/* Cuts long sums that would make few tasks into partial sums and their total. */
-rp_ir *rp_split_sums(const rp_ir *ir, const rp_target *target);
+/* These two cut long sums that would make few tasks into partial sums and their total. */
+rp_pass rp_split_reductions;
+rp_pass rp_split_products;
+
+/* Stores the second operand of many small matmuls in the order that their tiles read it. */
+rp_pass rp_share_panels;
 
 /* Decides which overwrites change their base in place, as scatters always do, and gives each chain
  * of such patches a copy to start from. */
-rp_ir *rp_place_patches(const rp_ir *ir);
+rp_pass rp_place_patches;
 
 #endif

@@ -59,7 +59,8 @@ static rp_value place_node(rp_rewriter *r, rp_value value, const rp_node *node) 
     return rp_emit_like(r, node, operands);
 }
 
-rp_ir *rp_place_patches(const rp_ir *ir) {
+rp_ir *rp_place_patches(const rp_ir *ir, const rp_target *target) {
+    (void)target;
     chains c = find_chains(ir, ir->extents->arena);
     return rp_rewrite(ir, ir->extents, place_node, &c);
 }

@@ -204,6 +204,16 @@ rp_value rp_emit_permute(rp_rewriter *r, rp_value x, const int64_t *axes) {
     return rp_emit_op(r, RP_OP_PERMUTE, &x, 1, axes, (size_t)rp_type_of(r, x).rank);
 }
 
+rp_value rp_emit_cut(rp_rewriter *r, rp_value x, int axis, int64_t parts) {
+    rp_type type = rp_type_of(r, x);
+    for (int later = type.rank++; later > axis; later--) {
+        type.shape[later] = type.shape[later - 1];
+    }
+    type.shape[axis + 1] = type.shape[axis] / parts;
+    type.shape[axis] = parts;
+    return rp_emit_reshape(r, x, type);
+}
+
 rp_value rp_emit_transpose(rp_rewriter *r, rp_value x) {
     int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     int last = rp_type_of(r, x).rank - 1;

@@ -62,6 +62,8 @@ rp_value rp_emit_number_like(rp_rewriter *r, rp_value x, double number);
 rp_value rp_emit_reshape(rp_rewriter *r, rp_value x, rp_type shape);
 rp_value rp_emit_broadcast(rp_rewriter *r, rp_value x, rp_type shape);
 rp_value rp_emit_permute(rp_rewriter *r, rp_value x, const int64_t *axes);
+/* With an axis of constant extent cut into [parts, the rest]. */
+rp_value rp_emit_cut(rp_rewriter *r, rp_value x, int axis, int64_t parts);
 /* Swaps the last two axes. */
 rp_value rp_emit_transpose(rp_rewriter *r, rp_value x);
 rp_value rp_emit_slice(rp_rewriter *r, rp_value x, int axis, int64_t step, rp_extent start,

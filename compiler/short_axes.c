@@ -52,14 +52,12 @@ static rp_value broadcast_in_two_steps(rp_rewriter *r, const rp_node *node) {
 
 static rp_value separate_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     (void)value;
-    bool is_for_gpu = rp_target_is_gpu(r->context);
-    return is_for_gpu                    ? rp_emit(r, node)
-           : node->op == RP_OP_REDUCE    ? reduce_in_two_steps(r, node)
+    return node->op == RP_OP_REDUCE      ? reduce_in_two_steps(r, node)
            : node->op == RP_OP_BROADCAST ? broadcast_in_two_steps(r, node)
                                          : rp_emit(r, node);
 }
 
 rp_ir *rp_separate_short_axes(const rp_ir *ir, const rp_target *target) {
-    rp_target context = *target;
-    return rp_rewrite(ir, ir->extents, separate_node, &context);
+    (void)target;
+    return rp_rewrite(ir, ir->extents, separate_node, NULL);
 }

@@ -37,8 +37,11 @@ static void check_products(const product *products, size_t count, rp_dtype dtype
 }
 
 Test(contractions, a_transposed_left_operand_is_packed_in_whole_and_ragged_tiles) {
-    static const product products[] = {
-        {192, 48, 256, "tn"}, {151, 67, 139, "tn"}, {130, 41, 70, "tt"}, {133, 1100, 19, "tn"}};
+    static const product products[] = {{192, 48, 256, "tn"},
+                                       {151, 67, 139, "tn"},
+                                       {130, 41, 70, "tt"},
+                                       {133, 1100, 19, "tn"},
+                                       {100, 514, 130, "tn"}};
     check_products(products, RP_COUNT_OF(products), RP_F32);
 }
 

@@ -95,6 +95,30 @@ Test(passes, a_flattened_image_reaches_a_linear_layer_in_order) {
     check_exact(graphs[1]);
 }
 
+static rp_graph *pooling_after_relu(const rp_pool_options *options) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *x = input(capture, "x", RP_SHAPE(3, 5, 12, 18));
+    rp_tensor *y = rp_max_pool(rp_relu(x), RP_SHAPE(2, 3), options);
+    rp_tensor *dx = NULL;
+    rp_backpropagate(y, input(capture, "dy", rp_tensor_shape(y)), &x, 1, &dx);
+    return graph_giving(capture, dx);
+}
+
+Test(passes, a_relu_before_a_max_pool_is_tested_on_the_maxima) {
+    const rp_ir *ir = compile_for(pooling_after_relu(NULL), NULL)->fusion.ir;
+    int tests = 0;
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        if (rp_ir_node(ir, value)->op == RP_OP_LESS_EQUAL) {
+            cr_assert_eq(rp_type_count(ir->extents, rp_ir_type(ir, value)), 3 * 5 * 6 * 6);
+            tests++;
+        }
+    }
+    cr_assert_eq(tests, 1);
+    check_exact(pooling_after_relu(NULL));
+    check_exact(pooling_after_relu(&(rp_pool_options){sizeof(rp_pool_options), .stride = {1, 2}}));
+    check_exact(pooling_after_relu(&(rp_pool_options){sizeof(rp_pool_options), .padding = {1, 0}}));
+}
+
 Test(passes, the_windows_of_a_grouped_convolution_are_not_stored) {
     rp_capture *capture = rp_capture_begin();
     rp_tensor *image = rp_conv2d(input(capture, "x", RP_SHAPE(4, 3, 16, 16)),
