@@ -133,13 +133,14 @@ static const struct {
     rp_pass *run;
     bool is_for_gpu; /* as well */
 } passes[] = {
-    {"test winners", rp_test_winners, true},
+    {"follow winners", rp_follow_winners, true},
     {"expand", rp_expand_ops, true},
     {"choose layouts", rp_choose_layouts, true},
     {"join products", rp_join_products, true},
     {"separate short axes", rp_separate_short_axes, false},
     {"split reductions", rp_split_reductions, true},
     {"split products", rp_split_products, false},
+    {"make siblings", rp_make_siblings, false},
     {"share panels", rp_share_panels, false},
     {"place patches", rp_place_patches, true},
 };

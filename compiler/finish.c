@@ -38,7 +38,11 @@ static bool walked_as_one(const finisher *f, int outer, int inner) {
 /* Lowering may show that nothing needs the product, as when a patch covers it. */
 static void drop_unused_depth(finisher *f) {
     rp_kernel *kernel = f->kernel;
-    if (kernel->kind != RP_KERNEL_CONTRACTION || f->live[rp_kernel_find(kernel, RP_DO_PRODUCT)]) {
+    bool multiplies = false;
+    for (uint32_t i = 0; i < kernel->body.count; i++) {
+        multiplies |= f->live[i] && rp_kernel_at(kernel, i)->kind == RP_DO_PRODUCT;
+    }
+    if (kernel->kind != RP_KERNEL_CONTRACTION || multiplies) {
         return;
     }
     kernel->kind = RP_KERNEL_MAP;

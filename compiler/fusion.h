@@ -9,6 +9,7 @@
 
 #include "compiler/bucket.h"
 #include "compiler/plan.h"
+#include "compiler/shape.h"
 
 typedef enum rp_role {
     RP_ROLE_DEAD,
@@ -28,12 +29,6 @@ typedef struct rp_placement {
     bool is_beside_base; /* a patch as large as the one before it, which overlaps no earlier one */
     bool alone;          /* must not share a kernel with what it reads */
 } rp_placement;
-
-/* The elements that a kernel walks, and the axes along which it walks them in order. */
-typedef struct rp_space {
-    rp_type shape;
-    unsigned reduced;
-} rp_space;
 
 typedef struct rp_group {
     rp_kernel_kind kind;

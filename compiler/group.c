@@ -12,7 +12,9 @@
 #include "compiler/shape.h"
 #include "graph/custom.h"
 
+#include <stdlib.h>
 #include <string.h>
+#define K(n, d) (getenv(n) ? atoi(getenv(n)) : (d))
 
 enum {
     MOST_COST = 400
@@ -37,6 +39,7 @@ typedef struct cluster {
     rp_value anchor;
     uint32_t level;
     uint32_t cost;
+    int products;
     bool closed;
 } cluster;
 
@@ -86,27 +89,8 @@ static rp_kernel_kind kind_of(rp_op op) {
     return rp_op_is_attention(op) ? RP_KERNEL_ATTENTION : kinds[op];
 }
 
-/* Without axes of extent 1, and with like neighbours merged: what a reshape cannot change. */
-static rp_space canonical(rp_extents *table, rp_space space) {
-    rp_space runs = {0};
-    for (int axis = 0; axis < space.shape.rank; axis++) {
-        rp_extent extent = space.shape.shape[axis];
-        bool reduced = rp_has_bit(space.reduced, axis);
-        int last = runs.shape.rank - 1;
-        if (last >= 0 && rp_has_bit(runs.reduced, last) == reduced) {
-            runs.shape.shape[last] = rp_extent_mul(table, runs.shape.shape[last], extent);
-        } else if (extent != 1) {
-            runs.reduced |= (unsigned)reduced << runs.shape.rank;
-            runs.shape.shape[runs.shape.rank++] = extent;
-        }
-    }
-    return runs;
-}
-
 static bool has_space_of(const grouper *g, rp_value anchor, rp_space space) {
-    rp_space a = canonical(g->ir->extents, rp_space_of(g->fusion, anchor));
-    rp_space b = canonical(g->ir->extents, space);
-    return a.reduced == b.reduced && rp_type_equal(&a.shape, &b.shape);
+    return rp_spaces_match(g->ir->extents, rp_space_of(g->fusion, anchor), space);
 }
 
 static access access_to_operand(const rp_node *node, uint32_t operand, access how, bool is_patch) {
@@ -186,15 +170,27 @@ static void find_sources(grouper *g, rp_value root) {
     }
 }
 
+static bool are_siblings(const grouper *g, const cluster *a, const cluster *b) {
+    const rp_node *left = rp_ir_node(g->ir, a->anchor);
+    const rp_node *right = rp_ir_node(g->ir, b->anchor);
+    return 1 && a->products + b->products <= RP_MOST_SIBLINGS &&
+           rp_type_equal(&left->type, &right->type) &&
+           (left->operands[0] == right->operands[0] || left->operands[1] == right->operands[1]);
+}
+
 static bool can_merge(const grouper *g, const cluster *a, const cluster *b) {
     rp_kernel_kind last =
         rp_target_has_epilogues(g->fusion->target) ? RP_KERNEL_CONTRACTION : RP_KERNEL_REDUCE;
     if (a->cost + b->cost > MOST_COST || a->kind > last || b->kind > last) {
         return false;
     }
-    return a->kind == RP_KERNEL_MAP || b->kind == RP_KERNEL_MAP ||
-           (a->kind == RP_KERNEL_REDUCE && b->kind == RP_KERNEL_REDUCE &&
-            has_space_of(g, a->anchor, rp_space_of(g->fusion, b->anchor)));
+    if (a->kind == RP_KERNEL_MAP || b->kind == RP_KERNEL_MAP) {
+        return true;
+    }
+    return a->kind == b->kind &&
+           (a->kind == RP_KERNEL_REDUCE
+                ? has_space_of(g, a->anchor, rp_space_of(g->fusion, b->anchor))
+                : are_siblings(g, a, b));
 }
 
 /* The root's cluster, as it grows. */
@@ -240,6 +236,7 @@ static bool try_merge(grouper *g, merger *m, source *from) {
         own->anchor = other->anchor;
     }
     own->cost += other->cost;
+    own->products += other->products;
     own->closed |= other->closed;
     own->level = own->level > other->level ? own->level : other->level;
     other->parent = m->cluster;
@@ -269,7 +266,8 @@ static void place_root(grouper *g, rp_value root) {
     rp_placement *placed = &g->fusion->values[root];
     rp_op op = rp_ir_node(g->ir, root)->op;
     merger m = {.cluster = g->clusters.count};
-    RP_PUSH(g->fusion->arena, &g->clusters, {m.cluster, kind_of(op), root, 1, placed->cost, false});
+    RP_PUSH(g->fusion->arena, &g->clusters,
+            {m.cluster, kind_of(op), root, 1, placed->cost, op == RP_OP_MATMUL, false});
     find_sources(g, root);
     bool scalar_work =
         g->sources.count == 0 && kind_of(op) == RP_KERNEL_MAP && is_single_element(g, root);

@@ -76,6 +76,23 @@ uint32_t rp_index_add(rp_body_builder *b, uint32_t x, uint32_t y, rp_extent scal
         terms, count);
 }
 
+static range range_of(rp_body_builder *b, uint32_t index);
+
+/* Looks only one division deep, since each may have several more beneath it. */
+static rp_extent greatest_quotient(rp_body_builder *b, rp_instruction quotient) {
+    rp_instruction sum = instruction_at(b, quotient.operands[0]);
+    for (uint32_t i = 0; i < sum.term_count; i++) {
+        if (instruction_at(b, sum.terms[i].instruction).kind != RP_DO_AXIS) {
+            return RP_EXTENT_INVALID;
+        }
+    }
+    range dividend = range_of(b, quotient.operands[0]);
+    return rp_extent_is_constant(quotient.immediate) &&
+                   rp_extent_at_most(b->extents, 0, dividend.least)
+               ? rp_extent_div(b->extents, dividend.greatest, quotient.immediate)
+               : RP_EXTENT_INVALID;
+}
+
 static range range_of_atom(rp_body_builder *b, uint32_t number) {
     rp_instruction atom = instruction_at(b, number);
     switch (atom.kind) {
@@ -84,7 +101,7 @@ static range range_of_atom(rp_body_builder *b, uint32_t number) {
     case RP_DO_REMAINDER:
         return (range){0, rp_extent_add(b->extents, atom.immediate, -1)};
     case RP_DO_QUOTIENT:
-        return (range){0, RP_EXTENT_INVALID};
+        return (range){0, greatest_quotient(b, atom)};
     default:
         return (range){RP_EXTENT_INVALID, RP_EXTENT_INVALID};
     }
@@ -129,7 +146,9 @@ static void ask_for_split(rp_body_builder *b, uint32_t x, rp_extent divisor) {
             rp_extent_divides(b->extents, rp_extent_mul(b->extents, coefficient, falls ? -1 : 1),
                               divisor, &inner) &&
             rp_extent_divides(b->extents, inner, b->kernel.axes[atom.immediate].extent, &outer) &&
-            inner != 1 && outer != 1) {
+            inner != 1 && outer != 1 &&
+            (b->kernel.axes[atom.immediate].role != RP_AXIS_REDUCED ||
+             rp_nominal(inner) >= (double)b->shortest_run)) {
             b->split_axis = (int)atom.immediate;
             b->split_inner = inner;
         }

@@ -15,6 +15,7 @@ typedef struct rp_body_builder {
     /* A division would vanish if this axis were two, the inner of this extent. -1 if none would. */
     int split_axis;
     rp_extent split_inner;
+    int64_t shortest_run; /* that a reduced axis may be split into */
 } rp_body_builder;
 
 /* An index for each axis of a value. */

@@ -47,6 +47,20 @@ uint32_t rp_kernel_find(const rp_kernel *kernel, rp_instruction_kind kind) {
     return RP_NONE;
 }
 
+rp_siblings rp_kernel_siblings(const rp_kernel *kernel) {
+    rp_siblings found = {.shares = {true, true}};
+    for (uint32_t i = 0; i < kernel->body.count; i++) {
+        const rp_instruction *product = rp_kernel_at(kernel, i);
+        if (product->kind == RP_DO_PRODUCT) {
+            found.products[found.count++] = i;
+            const rp_instruction *first = rp_kernel_at(kernel, found.products[0]);
+            found.shares[0] &= product->operands[0] == first->operands[0];
+            found.shares[1] &= product->operands[1] == first->operands[1];
+        }
+    }
+    return found;
+}
+
 void rp_kernel_mark_inputs(const rp_kernel *kernel, bool *marked) {
     for (uint32_t i = kernel->body.count; i-- > 0;) {
         const rp_instruction *instruction = rp_kernel_at(kernel, i);

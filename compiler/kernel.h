@@ -12,6 +12,9 @@
 
 #define RP_MAX_AXES 16
 
+/* Products in one contraction. Such siblings have the same axes. */
+#define RP_MOST_SIBLINGS 4
+
 typedef enum rp_kernel_kind {
     RP_KERNEL_MAP,
     RP_KERNEL_REDUCE, /* in stages: one reduction may need another's result */
@@ -112,6 +115,14 @@ double rp_kernel_nominal(const rp_kernel *kernel, uint32_t axes);
 
 /* The first instruction of a kind, or RP_NONE. */
 uint32_t rp_kernel_find(const rp_kernel *kernel, rp_instruction_kind kind);
+
+typedef struct rp_siblings {
+    int count;
+    uint32_t products[RP_MOST_SIBLINGS];
+    bool shares[2]; /* by operand: all have the same */
+} rp_siblings;
+
+rp_siblings rp_kernel_siblings(const rp_kernel *kernel);
 
 /* Marks all that the marked instructions need. */
 void rp_kernel_mark_inputs(const rp_kernel *kernel, bool *marked);

@@ -12,6 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    SHORTEST_RUN = 5
+};
+
 /* A contraction's depth is the axis of its space after the last. */
 typedef struct axis_list {
     int count;
@@ -300,14 +304,28 @@ static void lower_patch(lowerer *l, rp_value value, rp_point point) {
     store(l, value, &point, element, RP_OP_COPY, RP_NONE);
 }
 
+/* Whether more than views and casts are inlined into it. */
+static bool is_computed(const lowerer *l, rp_value value) {
+    const rp_node *node = rp_ir_node(l->ir, value);
+    rp_op_class op_class = rp_op_describe(node->op)->op_class;
+    return l->fusion->values[value].role == RP_ROLE_INLINE &&
+           (op_class == RP_OP_CLASS_VIEW || node->op == RP_OP_CAST
+                ? is_computed(l, node->operands[0])
+                : op_class == RP_OP_CLASS_ELEMENTWISE);
+}
+
+/* A computed operand is packed, which can better afford a division than the tiles can short runs.
+ */
 static uint32_t lower_product(lowerer *l, const rp_node *node, const rp_point *point,
                               uint32_t depth) {
     rp_instruction product = {.kind = RP_DO_PRODUCT, .dtype = node->type.dtype, .operand_count = 2};
     for (int i = 0; i < 2; i++) {
         rp_point from = *point;
         from.at[node->type.rank - 1 - i] = depth;
+        l->b.shortest_run = is_computed(l, node->operands[i]) ? SHORTEST_RUN : 0;
         product.operands[i] = lower(l, node->operands[i], &from, RP_NONE);
     }
+    l->b.shortest_run = 0;
     return add(l, product);
 }
 

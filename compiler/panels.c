@@ -3,6 +3,7 @@
  * network do, is stored as panels once, and they all read it where it lies. */
 #include "compiler/passes.h"
 
+#include "base/arithmetic.h"
 #include "compiler/rewrite.h"
 #include "compiler/shape.h"
 #include "compiler/tiling.h"
@@ -28,17 +29,19 @@ static rp_value as_panels(rp_rewriter *r, rp_value x, const rp_target *target) {
     int last = matrix.rank - 1;
     int64_t width = rp_panel_width(target, matrix.dtype);
     if (matrix.rank == RP_MAX_RANK || !rp_extent_is_constant(matrix.shape[last]) ||
-        matrix.shape[last] % width != 0 || rp_node_of(r, x).op == RP_OP_BROADCAST) {
+        matrix.shape[last] < width || rp_node_of(r, x).op == RP_OP_BROADCAST) {
         return x;
     }
-    rp_type cut = matrix;
-    cut.shape[last] /= width;
-    cut.shape[cut.rank++] = width;
+    rp_type padded = matrix;
+    padded.shape[last] = rp_round_up(matrix.shape[last], width);
+    x = rp_emit_op(r, RP_OP_OVERWRITE, RP_OPERANDS(rp_emit_filled(r, padded, 0), x),
+                   RP_ATTRIBUTES(last, 1, 0));
+    x = rp_emit_cut(r, x, last, padded.shape[last] / width);
     int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     axes[last - 1] = last;
     axes[last] = last - 1;
-    rp_value stored = RP_APPLY(r, COPY, rp_emit_permute(r, rp_emit_reshape(r, x, cut), axes));
-    return rp_emit_reshape(r, rp_emit_permute(r, stored, axes), matrix);
+    x = rp_emit_permute(r, RP_APPLY(r, COPY, rp_emit_permute(r, x, axes)), axes);
+    return rp_emit_slice(r, rp_emit_reshape(r, x, padded), last, 1, 0, matrix.shape[last]);
 }
 
 static rp_value share_node(rp_rewriter *r, rp_value value, const rp_node *node) {

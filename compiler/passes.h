@@ -15,8 +15,8 @@ rp_ir *rp_specialise(const rp_ir *ir, const int64_t *dims, const rp_buckets *buc
 
 typedef rp_ir *rp_pass(const rp_ir *ir, const rp_target *target);
 
-/* Tests a pooled maximum, and not each element, where only the winners' gradients are at stake. */
-rp_pass rp_test_winners;
+/* Moves work on the gradient of a max pool to before it is spread over the windows. */
+rp_pass rp_follow_winners;
 
 /* Rewrites what has no kernel in terms of what has: convolution, some attention, products with a
  * vector, and sums in narrow types. Afterwards only attention and custom ops have several results,
@@ -35,6 +35,9 @@ rp_pass rp_separate_short_axes;
 /* These two cut long sums that would make few tasks into partial sums and their total. */
 rp_pass rp_split_reductions;
 rp_pass rp_split_products;
+
+/* Makes several matmuls of one whose result is taken apart, if the parts then meet again. */
+rp_pass rp_make_siblings;
 
 /* Stores the second operand of many small matmuls in the order that their tiles read it. */
 rp_pass rp_share_panels;

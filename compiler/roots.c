@@ -9,6 +9,7 @@
 enum {
     MOST_INLINED = 96,    /* cost of one root's tree, which also bounds recursion over it */
     MOST_RECOMPUTED = 12, /* cost of a value that is computed again wherever it is used */
+    MOST_SPREAD = 4,      /* likewise, of what follows the broadcasts in one that reads no more */
     MOST_BESIDE = 4,      /* patches in one kernel, each of which is two more streams of memory */
 };
 
@@ -23,6 +24,8 @@ typedef struct demand {
 typedef struct supply {
     bool slots;
     bool roots;
+    bool in_full;    /* one of those, other than through a broadcast */
+    uint32_t work;   /* the cost of what follows all broadcasts */
     bool is_product; /* it is a matmul's result, element for element */
 } supply;
 
@@ -274,6 +277,11 @@ static bool is_worth_storing(uint32_t cost, demand wanted, supply reads) {
     if (cheap && !reads.slots && !reads.roots) {
         return false;
     }
+    /* The gradient of a pool is much larger than what it is quickly made from. */
+    if (!reads.in_full && reads.work <= MOST_SPREAD && !wanted.repeated &&
+        cost <= MOST_INLINED / 3) {
+        return false;
+    }
     /* What reads another root is better done in that root's kernel than while packing. */
     return wanted.uses > 1 || wanted.repeated || (wanted.packed && (reads.roots || !cheap));
 }
@@ -281,13 +289,16 @@ static bool is_worth_storing(uint32_t cost, demand wanted, supply reads) {
 static void choose_role(rp_fusion *f, rp_value value, demand wanted, supply *supplies) {
     const rp_node *node = rp_ir_node(f->ir, value);
     rp_placement *placed = &f->values[value];
-    supply reads = {0};
+    supply reads = {.work =
+                        is_transparent(f->ir, node) ? 0 : rp_op_cost(node->op, node->type.dtype)};
     placed->cost = rp_op_cost(node->op, node->type.dtype);
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const rp_placement *operand = &f->values[node->operands[i]];
         placed->cost += operand->role == RP_ROLE_INLINE ? operand->cost : 1;
         reads.slots |= supplies[node->operands[i]].slots;
         reads.roots |= supplies[node->operands[i]].roots;
+        reads.in_full |= supplies[node->operands[i]].in_full;
+        reads.work += supplies[node->operands[i]].work;
         reads.is_product |= supplies[node->operands[i]].is_product;
     }
     if (placed->role == RP_ROLE_DEAD) {
@@ -301,7 +312,11 @@ static void choose_role(rp_fusion *f, rp_value value, demand wanted, supply *sup
     }
     if (placed->role != RP_ROLE_INLINE) {
         reads = (supply){.slots = placed->role == RP_ROLE_GIVEN,
-                         .roots = placed->role != RP_ROLE_GIVEN};
+                         .roots = placed->role != RP_ROLE_GIVEN,
+                         .in_full = true};
+    } else if (node->op == RP_OP_BROADCAST) {
+        reads.in_full = false;
+        reads.work = 0;
     }
     reads.is_product = node->op == RP_OP_MATMUL || (node->op == RP_OP_RESHAPE && reads.is_product);
     supplies[value] = reads;

@@ -67,6 +67,28 @@ rp_reshape_pieces rp_cut_reshape(rp_extents *table, const rp_type *from, const r
     return pieces;
 }
 
+rp_space rp_canonical_space(rp_extents *table, rp_space space) {
+    rp_space runs = {0};
+    for (int axis = 0; axis < space.shape.rank; axis++) {
+        rp_extent extent = space.shape.shape[axis];
+        bool reduced = rp_has_bit(space.reduced, axis);
+        int last = runs.shape.rank - 1;
+        if (last >= 0 && rp_has_bit(runs.reduced, last) == reduced) {
+            runs.shape.shape[last] = rp_extent_mul(table, runs.shape.shape[last], extent);
+        } else if (extent != 1) {
+            runs.reduced |= (unsigned)reduced << runs.shape.rank;
+            runs.shape.shape[runs.shape.rank++] = extent;
+        }
+    }
+    return runs;
+}
+
+bool rp_spaces_match(rp_extents *table, rp_space a, rp_space b) {
+    a = rp_canonical_space(table, a);
+    b = rp_canonical_space(table, b);
+    return a.reduced == b.reduced && rp_type_equal(&a.shape, &b.shape);
+}
+
 uint64_t rp_combiner_identity(rp_op combiner, rp_dtype dtype) {
     switch (combiner) {
     case RP_OP_MUL:

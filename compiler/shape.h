@@ -34,6 +34,16 @@ typedef struct rp_reshape_pieces {
 
 rp_reshape_pieces rp_cut_reshape(rp_extents *table, const rp_type *from, const rp_type *to);
 
+/* The elements that a kernel walks, and the axes along which it walks them in order. */
+typedef struct rp_space {
+    rp_type shape;
+    unsigned reduced;
+} rp_space;
+
+/* Without axes of extent 1, and with like neighbours merged: what a reshape cannot change. */
+rp_space rp_canonical_space(rp_extents *table, rp_space space);
+bool rp_spaces_match(rp_extents *table, rp_space a, rp_space b);
+
 /* The bits of the element that leaves every other unchanged under the combiner. */
 uint64_t rp_combiner_identity(rp_op combiner, rp_dtype dtype);
 

@@ -55,6 +55,7 @@ typedef struct rp_blocking {
     rp_feed feeds[2];
     int64_t left_stride; /* in elements, between the lines of the first operand's copy */
     int64_t offsets[3];  /* in the scratch: both operands' copies, and the sums */
+    int64_t spacings[3]; /* from one sibling's to the next one's; 0 if they share it */
 } rp_blocking;
 
 typedef struct rp_tiling {

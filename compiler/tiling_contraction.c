@@ -32,14 +32,23 @@ enum {
 typedef struct problem {
     const rp_kernel *kernel;
     const rp_target *target;
-    const rp_instruction *product;
+    rp_siblings siblings;
     uint32_t axes[RP_AXIS_REDUCED + 1]; /* by role */
     int64_t rows;                       /* these three are nominal */
     int64_t columns;
     int64_t depth;
     int64_t size; /* of an element */
     int lanes;
+    int64_t room; /* in elements, for a block of each second operand */
 } problem;
+
+static uint32_t operand_of(const problem *p, int sibling, int operand) {
+    return rp_kernel_at(p->kernel, p->siblings.products[sibling])->operands[operand];
+}
+
+static int count_different(const problem *p, int operand) {
+    return p->siblings.shares[operand] ? 1 : p->siblings.count;
+}
 
 static int64_t nominal_length(const problem *p, rp_axis_role role) {
     return (int64_t)fmin(fmax(rp_kernel_nominal(p->kernel, p->axes[role]), 1), 0x1p48);
@@ -53,10 +62,16 @@ int rp_panel_width(const rp_target *target, rp_dtype dtype) {
     return 2 * target->vector_bytes / (int)rp_dtype_size(dtype);
 }
 
-/* The load that an operand is, if a pointer and a stride for each reduced axis can follow it. */
+/* The load that an operand is, if a pointer and a stride for each reduced axis can follow it, and
+ * those of all siblings have the same index. */
 static const rp_instruction *plain_load(const problem *p, int operand) {
-    const rp_instruction *load = rp_kernel_at(p->kernel, p->product->operands[operand]);
-    bool plain = load->kind == RP_DO_LOAD && load->operand_count == 1;
+    const rp_instruction *load = rp_kernel_at(p->kernel, operand_of(p, 0, operand));
+    bool plain = true;
+    for (int i = 0; i < p->siblings.count; i++) {
+        const rp_instruction *own = rp_kernel_at(p->kernel, operand_of(p, i, operand));
+        plain &= own->kind == RP_DO_LOAD && own->operand_count == 1 &&
+                 own->operands[0] == load->operands[0];
+    }
     for (int axis = 0; plain && axis < p->kernel->axis_count; axis++) {
         plain = !rp_has_bit(p->axes[RP_AXIS_REDUCED], axis) ||
                 rp_kernel_stride(p->kernel, load->operands[0], axis) != RP_EXTENT_INVALID;
@@ -68,13 +83,44 @@ static rp_extent innermost_stride(const problem *p, const rp_instruction *load, 
     return rp_kernel_stride(p->kernel, load->operands[0], rp_highest_bit(p->axes[role]));
 }
 
+/* Whether the term is that division of the axis alone. */
+static bool divides_axis(const problem *p, const rp_term *term, rp_instruction_kind kind,
+                         int axis) {
+    const rp_instruction *division = rp_kernel_at(p->kernel, term->instruction);
+    const rp_instruction *dividend = rp_kernel_at(p->kernel, division->operands[0]);
+    return division->kind == kind && dividend->immediate == 0 && dividend->term_count == 1 &&
+           rp_kernel_stride(p->kernel, division->operands[0], axis) == 1;
+}
+
+/* The width of the panels that the load follows along the axis, if the last is only partly used; 0
+ * if it follows none. The remainder comes from a reshape, so all of that panel exists. */
+static int64_t ragged_panel_width(const problem *p, const rp_instruction *load, int axis) {
+    const rp_instruction *index = rp_kernel_at(p->kernel, load->operands[0]);
+    const rp_term *found[2] = {NULL, NULL};
+    int count = 0;
+    for (const rp_term *term = index->terms; term < index->terms + index->term_count; term++) {
+        count += rp_has_bit(rp_kernel_at(p->kernel, term->instruction)->axes, axis);
+        found[0] = divides_axis(p, term, RP_DO_QUOTIENT, axis) ? term : found[0];
+        found[1] = divides_axis(p, term, RP_DO_REMAINDER, axis) ? term : found[1];
+    }
+    if (count != 2 || !found[0] || !found[1] || found[1]->coefficient != 1) {
+        return 0;
+    }
+    rp_extent width = rp_kernel_at(p->kernel, found[1]->instruction)->immediate;
+    return rp_extent_is_constant(width) &&
+                   width == rp_kernel_at(p->kernel, found[0]->instruction)->immediate
+               ? width
+               : 0;
+}
+
 /* How many neighbouring columns of the second operand are neighbours in memory; 0 if none are. */
 static int64_t run_of_columns(const problem *p) {
     const rp_instruction *right = plain_load(p, 1);
-    uint32_t innermost = 1U << rp_highest_bit(p->axes[RP_AXIS_COLUMN]);
-    return right && innermost_stride(p, right, RP_AXIS_COLUMN) == 1
-               ? rp_max_i64(rp_kernel_length(p->kernel, innermost), 0)
-               : 0;
+    int axis = rp_highest_bit(p->axes[RP_AXIS_COLUMN]);
+    if (right && innermost_stride(p, right, RP_AXIS_COLUMN) == 1) {
+        return rp_max_i64(rp_kernel_length(p->kernel, 1U << axis), 0);
+    }
+    return right && p->axes[RP_AXIS_COLUMN] == 1U << axis ? ragged_panel_width(p, right, axis) : 0;
 }
 
 /* In half cycles, with two multiply-adds or two loads in a cycle. The second operand's vectors come
@@ -106,7 +152,11 @@ static void choose_tile(const problem *p, rp_blocking *b) {
 
 /* Packs along the depth if fewer of the operand's loads would be gathers that way. */
 static rp_feed choose_packing(const problem *p, int operand, rp_axis_role own, rp_arena *arena) {
-    const bool *needed = rp_kernel_needs(p->kernel, p->product->operands[operand], arena);
+    bool *needed = RP_NEW(arena, bool, p->kernel->body.count);
+    for (int i = 0; i < p->siblings.count; i++) {
+        needed[operand_of(p, i, operand)] = true;
+    }
+    rp_kernel_mark_inputs(p->kernel, needed);
     int votes = 0;
     for (uint32_t i = 0; i < p->kernel->body.count; i++) {
         const rp_instruction *load = rp_kernel_at(p->kernel, i);
@@ -179,13 +229,13 @@ static int64_t evened(int64_t whole, int64_t most) {
  * which is cheaper than packing that again. */
 static int64_t sharing_panels(const problem *p, const rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
-    int64_t wanted = rp_min_i64(rp_ceil_div(SHARING_COLUMNS, width),
-                                SPILL * p->target->panel_bytes / p->size / (b->depth * width));
+    int64_t wanted =
+        rp_min_i64(rp_ceil_div(SHARING_COLUMNS, width), SPILL * p->room / (b->depth * width));
     return b->feeds[0] == RP_FEED_DIRECT ? 1 : rp_clamp_i64(affordable_panels(p, b), 1, wanted);
 }
 
 static void choose_depth(const problem *p, rp_blocking *b) {
-    bool too_deep = p->depth * b->tile_vectors * p->lanes > p->target->panel_bytes / p->size;
+    bool too_deep = p->depth * b->tile_vectors * p->lanes > p->room;
     b->is_deep = too_deep || !is_known(p, RP_AXIS_REDUCED);
     b->depth = rp_round_up(too_deep     ? evened(p->depth, DEEP_BLOCK)
                            : b->is_deep ? DEEP_BLOCK
@@ -198,6 +248,7 @@ static void choose_depth(const problem *p, rp_blocking *b) {
 }
 
 static int64_t row_cycles(const problem *p, int64_t columns) {
+    columns *= p->siblings.count;
     return rp_ceil_div(rp_min_i64(p->depth, INT32_MAX) * columns, 2 * p->lanes) + columns / 4;
 }
 
@@ -207,7 +258,7 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
     int64_t panels = rp_ceil_div(p->columns, width);
     int64_t batch = nominal_length(p, RP_AXIS_PARALLEL);
-    int64_t fitting = p->target->panel_bytes / p->size / (b->depth * width);
+    int64_t fitting = p->room / (b->depth * width);
     b->rows_first = b->feeds[0] == RP_FEED_DIRECT && b->feeds[1] == RP_FEED_DIRECT && !b->is_deep &&
                     panels <= fitting;
     /* Beside a block, the cache takes the next one. */
@@ -216,7 +267,7 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     most = rp_max_i64(most, sharing_panels(p, b));
     /* In a shallow product, what counts is that a row of tiles stays in the first cache. */
     if (p->rows >= MANY_ROWS && p->depth > 2 * FEW_ROWS &&
-        panels <= SMALL_OPERAND / p->size / (b->depth * width)) {
+        panels <= SMALL_OPERAND / p->size / count_different(p, 1) / (b->depth * width)) {
         most = panels;
     }
     if (p->rows < MANY_ROWS && batch < 4) {
@@ -235,7 +286,11 @@ static void choose_rows(const problem *p, rp_blocking *b) {
     tiles = evened(rp_ceil_div(p->rows, b->tile_rows), tiles);
     b->rows = b->left_rows = tiles * b->tile_rows;
     if (b->feeds[0] == RP_FEED_ACROSS) {
-        b->left_rows = rp_round_up(rp_min_i64(PACKED_ROWS, p->rows), b->rows);
+        /* Lines that lie close together stay cached, and then a smaller copy is the better. */
+        const rp_instruction *left = plain_load(p, 0);
+        bool is_close = left && is_near(p, innermost_stride(p, left, RP_AXIS_REDUCED));
+        b->left_rows =
+            rp_round_up(rp_min_i64(is_close ? PACKED_ROWS / 2 : PACKED_ROWS, p->rows), b->rows);
     }
     b->rows = b->is_deep ? b->left_rows : b->rows;
 }
@@ -271,10 +326,14 @@ static int64_t odd_stride(const problem *p, int64_t length) {
     return (rp_ceil_div(length * p->size, RP_CACHE_LINE) | 1) * RP_CACHE_LINE / p->size;
 }
 
-static int64_t set_aside(const problem *p, int64_t elements, int64_t *scratch_bytes) {
-    int64_t offset = *scratch_bytes;
-    *scratch_bytes += rp_round_up(elements * p->size, RP_CACHE_LINE);
-    return offset;
+/* `which` is an operand, or 2 for the sums. */
+static void set_aside(const problem *p, rp_blocking *b, int which, int64_t elements,
+                      int64_t *scratch_bytes) {
+    int copies = which < 2 ? count_different(p, which) : p->siblings.count;
+    int64_t bytes = rp_round_up(elements * p->size, RP_CACHE_LINE);
+    b->offsets[which] = *scratch_bytes;
+    b->spacings[which] = copies > 1 ? bytes : 0;
+    *scratch_bytes += copies * bytes;
 }
 
 static void lay_out_copies(const problem *p, rp_blocking *b, int64_t *scratch_bytes) {
@@ -287,7 +346,7 @@ static void lay_out_copies(const problem *p, rp_blocking *b, int64_t *scratch_by
     int64_t left_lines = across ? b->left_rows / b->tile_rows * b->depth : b->left_rows;
     const int64_t counts[] = {b->left_stride * left_lines, b->depth * b->columns};
     for (int i = 0; i < 2; i++) {
-        b->offsets[i] = set_aside(p, b->feeds[i] == RP_FEED_DIRECT ? 0 : counts[i], scratch_bytes);
+        set_aside(p, b, i, b->feeds[i] == RP_FEED_DIRECT ? 0 : counts[i], scratch_bytes);
     }
 }
 
@@ -296,8 +355,7 @@ static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
     rp_blocking *b = &tiling->blocking;
     tiling->scratch_bytes = RP_SCRATCH_HEADER + RP_CACHE_LINE;
     lay_out_copies(p, b, &tiling->scratch_bytes);
-    b->offsets[2] =
-        set_aside(p, (b->is_deep ? b->rows : b->tile_rows) * b->columns, &tiling->scratch_bytes);
+    set_aside(p, b, 2, (b->is_deep ? b->rows : b->tile_rows) * b->columns, &tiling->scratch_bytes);
 }
 
 /* Whether both operands are bf16 that has been widened, and maybe padded. */
@@ -310,8 +368,11 @@ static bool multiplies_bf16(const problem *p, rp_arena *arena) {
                   (op == RP_OP_CAST && x->dtype == RP_F32 && fits[x->operands[0]]) ||
                   (op == RP_OP_WHERE && fits[x->operands[1]] && fits[x->operands[2]]);
     }
-    return p->product->dtype == RP_F32 && fits[p->product->operands[0]] &&
-           fits[p->product->operands[1]];
+    bool all_fit = rp_kernel_at(p->kernel, p->siblings.products[0])->dtype == RP_F32;
+    for (int i = 0; i < p->siblings.count; i++) {
+        all_fit &= fits[operand_of(p, i, 0)] && fits[operand_of(p, i, 1)];
+    }
+    return all_fit;
 }
 
 static void lay_out_pairs(const problem *p, rp_tiling *tiling, rp_arena *arena) {
@@ -328,16 +389,16 @@ static void lay_out_pairs(const problem *p, rp_tiling *tiling, rp_arena *arena) 
 }
 
 rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, rp_arena *arena) {
-    problem p = {.kernel = kernel, .target = target};
-    p.product = rp_kernel_at(kernel, rp_kernel_find(kernel, RP_DO_PRODUCT));
+    problem p = {kernel, target, .siblings = rp_kernel_siblings(kernel)};
     for (rp_axis_role role = 0; role <= RP_AXIS_REDUCED; role++) {
         p.axes[role] = rp_kernel_axes(kernel, role);
     }
     p.rows = nominal_length(&p, RP_AXIS_ROW);
     p.columns = nominal_length(&p, RP_AXIS_COLUMN);
     p.depth = nominal_length(&p, RP_AXIS_REDUCED);
-    p.size = (int64_t)rp_dtype_size(p.product->dtype);
+    p.size = (int64_t)rp_dtype_size(rp_kernel_at(kernel, p.siblings.products[0])->dtype);
     p.lanes = (int)(target->vector_bytes / p.size);
+    p.room = target->panel_bytes / p.size / count_different(&p, 1);
 
     rp_tiling tiling = {.lanes = {p.lanes, p.lanes}, .vector_axis = -1};
     choose_tile(&p, &tiling.blocking);

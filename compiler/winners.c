@@ -1,12 +1,15 @@
-/* The gradient of a max pool reaches only the winner of each window, and the gradient of a ReLU
- * before it then asks of every element whether it is positive. The winner is the window's maximum,
- * so the same can be asked of that, and the image need not be kept for the backward pass. */
+/* The gradient of a max pool reaches only the winner of each window. What is done to it next can
+ * often be done before, to the few elements that are not 0: the test of a ReLU, since the winner is
+ * the window's maximum, and the sum for a bias. Then neither the image nor its gradient need be
+ * kept.
+ */
 #include "compiler/passes.h"
 
+#include "base/arithmetic.h"
 #include "compiler/rewrite.h"
 #include "compiler/shape.h"
 
-/* Any other value has no operands that a match could go on to. */
+/* RP_NONE unless the value is that op, so that a match can go on past its failure. */
 static rp_value operand_of(const rp_rewriter *r, rp_value value, rp_op op, uint32_t index) {
     return value != RP_NONE && rp_ir_node(r->to, value)->op == op
                ? rp_ir_node(r->to, value)->operands[index]
@@ -16,6 +19,11 @@ static rp_value operand_of(const rp_rewriter *r, rp_value value, rp_op op, uint3
 static rp_value behind(const rp_rewriter *r, rp_value value, rp_op op) {
     rp_value operand = operand_of(r, value, op, 0);
     return operand == RP_NONE ? value : operand;
+}
+
+/* What the second operand of that op is a broadcast of. */
+static rp_value behind_broadcast(const rp_rewriter *r, rp_value value, rp_op op) {
+    return operand_of(r, operand_of(r, value, op, 1), RP_OP_BROADCAST, 0);
 }
 
 static bool is_reduction(const rp_rewriter *r, rp_value value, rp_op combiner, unsigned axes) {
@@ -35,59 +43,96 @@ static bool are_numbers(const rp_rewriter *r, rp_value places, rp_value none, un
            (rp_extent)count == rp_type_count(r->extents, &window);
 }
 
-/* If `is_first` holds only at the first winner of each window of `x`, the maxima. Else RP_NONE. */
-static rp_value maxima_at(const rp_rewriter *r, rp_value is_first, rp_value x) {
-    rp_value places = operand_of(r, is_first, RP_OP_EQUAL, 0);
-    rp_value first = operand_of(r, operand_of(r, is_first, RP_OP_EQUAL, 1), RP_OP_BROADCAST, 0);
-    rp_value candidates = operand_of(r, first, RP_OP_REDUCE, 0);
-    rp_value wins = operand_of(r, candidates, RP_OP_WHERE, 0);
-    rp_value is_equal = operand_of(r, wins, RP_OP_OR, 0);
-    rp_value is_nan = operand_of(r, wins, RP_OP_OR, 1);
-    rp_value windows = operand_of(r, is_equal, RP_OP_EQUAL, 0);
-    rp_value maxima = operand_of(r, operand_of(r, is_equal, RP_OP_EQUAL, 1), RP_OP_BROADCAST, 0);
-    if (maxima == RP_NONE) {
-        return RP_NONE;
-    }
-    unsigned axes = (unsigned)rp_node_of(r, first).attributes[RP_COMBINED_AXES];
-    bool matches = behind(r, windows, RP_OP_RESHAPE) == behind(r, x, RP_OP_RESHAPE) &&
-                   operand_of(r, is_nan, RP_OP_NOT_EQUAL, 0) == windows &&
-                   operand_of(r, is_nan, RP_OP_NOT_EQUAL, 1) == windows &&
-                   operand_of(r, maxima, RP_OP_REDUCE, 0) == windows &&
-                   is_reduction(r, maxima, RP_OP_MAX, axes) &&
-                   is_reduction(r, first, RP_OP_MIN, axes) &&
-                   operand_of(r, candidates, RP_OP_WHERE, 1) == places &&
-                   are_numbers(r, places, operand_of(r, candidates, RP_OP_WHERE, 2), axes);
-    return matches ? maxima : RP_NONE;
-}
-
 static bool is_zero(const rp_rewriter *r, rp_value value) {
     uint64_t bits = 0;
     return value != RP_NONE && rp_is_uniform_constant(r, value, &bits) && bits == 0;
 }
 
-/* where(x <= 0, 0, where(is_first, g, 0)) is where(is_first, where(maxima <= 0, 0, g), 0). */
-static rp_value test_node(rp_rewriter *r, rp_value value, const rp_node *node) {
-    (void)value;
-    if (node->op != RP_OP_WHERE || !is_zero(r, node->operands[1]) ||
-        !is_zero(r, operand_of(r, node->operands[0], RP_OP_LESS_EQUAL, 1))) {
-        return rp_emit(r, node);
+/* where(is_first, gradient, 0), which is not 0 only at the first winner of each window. */
+typedef struct route {
+    rp_value is_first;
+    rp_value gradient; /* these two have one element for each window */
+    rp_value maxima;
+    rp_value windows;
+    unsigned axes; /* of a window */
+} route;
+
+/* As rp_max_pool records it. */
+static bool match_route(const rp_rewriter *r, rp_value value, route *out) {
+    value = behind(r, value, RP_OP_RESHAPE);
+    out->is_first = operand_of(r, value, RP_OP_WHERE, 0);
+    out->gradient = behind_broadcast(r, value, RP_OP_WHERE);
+    rp_value places = operand_of(r, out->is_first, RP_OP_EQUAL, 0);
+    rp_value first = behind_broadcast(r, out->is_first, RP_OP_EQUAL);
+    rp_value candidates = operand_of(r, first, RP_OP_REDUCE, 0);
+    rp_value wins = operand_of(r, candidates, RP_OP_WHERE, 0);
+    rp_value is_equal = operand_of(r, wins, RP_OP_OR, 0);
+    rp_value is_nan = operand_of(r, wins, RP_OP_OR, 1);
+    out->windows = operand_of(r, is_equal, RP_OP_EQUAL, 0);
+    out->maxima = behind_broadcast(r, is_equal, RP_OP_EQUAL);
+    if (out->maxima == RP_NONE || out->gradient == RP_NONE) {
+        return false;
     }
-    rp_value routed = behind(r, node->operands[2], RP_OP_RESHAPE);
-    rp_value is_first = operand_of(r, routed, RP_OP_WHERE, 0);
-    rp_value zeros = operand_of(r, routed, RP_OP_WHERE, 2);
-    rp_value gradient = operand_of(r, operand_of(r, routed, RP_OP_WHERE, 1), RP_OP_BROADCAST, 0);
-    rp_value maxima = maxima_at(r, is_first, rp_node_of(r, node->operands[0]).operands[0]);
-    if (maxima == RP_NONE || gradient == RP_NONE || !is_zero(r, zeros) ||
-        !rp_type_equal(rp_ir_type(r->to, gradient), rp_ir_type(r->to, maxima))) {
-        return rp_emit(r, node);
-    }
-    rp_value zero = rp_emit_number_like(r, maxima, 0);
-    gradient = RP_APPLY(r, WHERE, RP_APPLY(r, LESS_EQUAL, maxima, zero), zero, gradient);
-    return RP_APPLY(r, WHERE, is_first, rp_emit_broadcast(r, gradient, rp_type_of(r, routed)),
-                    zeros);
+    out->axes = (unsigned)rp_node_of(r, first).attributes[RP_COMBINED_AXES];
+    return is_zero(r, operand_of(r, value, RP_OP_WHERE, 2)) &&
+           rp_type_equal(rp_ir_type(r->to, out->gradient), rp_ir_type(r->to, out->maxima)) &&
+           operand_of(r, is_nan, RP_OP_NOT_EQUAL, 0) == out->windows &&
+           operand_of(r, is_nan, RP_OP_NOT_EQUAL, 1) == out->windows &&
+           operand_of(r, out->maxima, RP_OP_REDUCE, 0) == out->windows &&
+           is_reduction(r, out->maxima, RP_OP_MAX, out->axes) &&
+           is_reduction(r, first, RP_OP_MIN, out->axes) &&
+           operand_of(r, candidates, RP_OP_WHERE, 1) == places &&
+           are_numbers(r, places, operand_of(r, candidates, RP_OP_WHERE, 2), out->axes) &&
+           rp_type_equal(rp_ir_type(r->to, value), rp_ir_type(r->to, out->windows));
 }
 
-rp_ir *rp_test_winners(const rp_ir *ir, const rp_target *target) {
+/* where(x <= 0, 0, where(is_first, g, 0)) is where(is_first, where(maxima <= 0, 0, g), 0). */
+static rp_value test_maxima(rp_rewriter *r, const rp_node *node) {
+    rp_value test = node->operands[0];
+    route to;
+    if (!is_zero(r, node->operands[1]) || !is_zero(r, operand_of(r, test, RP_OP_LESS_EQUAL, 1)) ||
+        !match_route(r, node->operands[2], &to) ||
+        behind(r, rp_node_of(r, test).operands[0], RP_OP_RESHAPE) !=
+            behind(r, to.windows, RP_OP_RESHAPE)) {
+        return rp_emit(r, node);
+    }
+    rp_value zero = rp_emit_number_like(r, to.maxima, 0);
+    rp_value passed =
+        RP_APPLY(r, WHERE, RP_APPLY(r, LESS_EQUAL, to.maxima, zero), zero, to.gradient);
+    return RP_APPLY(r, WHERE, to.is_first, rp_emit_broadcast(r, passed, rp_type_of(r, to.windows)),
+                    rp_emit_number_like(r, to.windows, 0));
+}
+
+/* Possible if whole windows are summed, along axes that the reshape only merged. */
+static rp_value sum_gradient(rp_rewriter *r, const rp_node *node) {
+    route to;
+    if (node->attributes[RP_COMBINER] != RP_OP_ADD || !match_route(r, node->operands[0], &to)) {
+        return rp_emit(r, node);
+    }
+    rp_type image = rp_type_of(r, node->operands[0]);
+    rp_type windows = rp_type_of(r, to.windows);
+    rp_reshape_pieces pieces = rp_cut_reshape(r->extents, &image, &windows);
+    unsigned summed = 0;
+    for (int i = 0; i < pieces.count; i++) {
+        if (pieces.from[i + 1] - pieces.from[i] > 1) {
+            return rp_emit(r, node);
+        }
+        if (pieces.from[i + 1] > pieces.from[i] &&
+            rp_has_bit((uint64_t)node->attributes[RP_COMBINED_AXES], pieces.from[i])) {
+            summed |= (1U << pieces.to[i + 1]) - (1U << pieces.to[i]);
+        }
+    }
+    return to.axes & ~summed ? rp_emit(r, node) : rp_emit_reduce(r, to.gradient, RP_OP_ADD, summed);
+}
+
+static rp_value narrow_node(rp_rewriter *r, rp_value value, const rp_node *node) {
+    (void)value;
+    return node->op == RP_OP_WHERE    ? test_maxima(r, node)
+           : node->op == RP_OP_REDUCE ? sum_gradient(r, node)
+                                      : rp_emit(r, node);
+}
+
+rp_ir *rp_follow_winners(const rp_ir *ir, const rp_target *target) {
     (void)target;
-    return rp_rewrite(ir, ir->extents, test_node, NULL);
+    return rp_rewrite(ir, ir->extents, narrow_node, NULL);
 }

@@ -119,10 +119,8 @@ static ref scores_at(const attention *a, panel p, ref key) {
     if (!a->parts.is_causal) {
         return s;
     }
-    LLVMTypeRef narrow = integer_type(b, 32);
-    ref blind = convert(b, LLVMTrunc, minus(b, first_query_seeing(a, key), p.query), narrow);
-    return choose(b, compare(b, LLVMIntSLT, lane_numbers(narrow, 0, a->panel), blind),
-                  real_like(s, -INFINITY), s);
+    ref blind = minus(b, first_query_seeing(a, key), p.query);
+    return choose(b, first_lanes(b, a->panel, blind), real_like(s, -INFINITY), s);
 }
 
 /* Adds to the row of each query those of the keys, times what `turned` has for the pair. */

@@ -61,6 +61,11 @@ ref lane_numbers(LLVMTypeRef element, int first, int lanes) {
     return LLVMConstVector(numbers, (unsigned)lanes);
 }
 
+ref first_lanes(builder *b, int lanes, ref count) {
+    LLVMTypeRef word = integer_type(b, 32);
+    return compare(b, LLVMIntSLT, lane_numbers(word, 0, lanes), convert(b, LLVMTrunc, count, word));
+}
+
 ref splat(builder *b, ref x, int lanes) {
     if (lanes_of(x) >= lanes) {
         return x;

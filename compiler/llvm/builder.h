@@ -41,6 +41,8 @@ ref real_like(ref x, double value);
 ref integer_like(ref x, int64_t value);
 /* first, first + 1 and so on. */
 ref lane_numbers(LLVMTypeRef element, int first, int lanes);
+/* Which lanes come before the `count`-th. */
+ref first_lanes(builder *b, int lanes, ref count);
 
 ref splat(builder *b, ref x, int lanes);
 ref some_lanes(builder *b, ref x, int first, int lanes);

@@ -1,6 +1,7 @@
 /* A contraction's task, from the outside in: blocks of the depth, tiles of rows, panels of columns,
  * and steps of the depth with the tile in registers. Tiles go to the scratch, and the rest of the
- * kernel then runs over those rows of it, so the tile's code is the same whatever was fused. */
+ * kernel then runs over those rows of it, so the tile's code is the same whatever was fused.
+ * Sibling products take turns at each row of tiles. */
 #include "compiler/llvm/contraction.h"
 
 #include "base/arithmetic.h"
@@ -19,8 +20,18 @@ typedef struct tile {
     ref sums[MOST_ROWS][MOST_VECTORS];
 } tile;
 
-static const rp_instruction *operand_of(const contraction *c, int operand) {
-    return rp_kernel_at(c->b->kernel, rp_kernel_at(c->b->kernel, c->product)->operands[operand]);
+static contraction sibling_of(const contraction *c, int sibling) {
+    contraction own = *c;
+    own.sibling = sibling;
+    for (int i = 0; i < 2; i++) {
+        own.operands[i] = c->outer;
+        own.operands[i].wanted = rp_kernel_needs(c->b->kernel, operand_of(&own, i), c->b->arena);
+    }
+    return own;
+}
+
+static const rp_instruction *load_of(const contraction *c, int operand) {
+    return rp_kernel_at(c->b->kernel, operand_of(c, operand));
 }
 
 /* `position` is a row of the first operand or a column of the second, in the tile that starts at
@@ -36,7 +47,7 @@ static ref operand_start(const contraction *c, int operand, ref first, ref posit
     site s = inner_site(b, &c->operands[operand]);
     place(b, &s, own.axes, position);
     evaluate(b, &s);
-    return address_at(b, &s, operand_of(c, operand), c->depth.axes);
+    return address_at(b, &s, load_of(c, operand), c->depth.axes);
 }
 
 static ref operand_offset(const contraction *c, int operand, const site *step, ref position) {
@@ -51,8 +62,7 @@ static ref operand_offset(const contraction *c, int operand, const site *step, r
     ref offset = number(b, 0);
     for (int axis = 0; axis < b->kernel->axis_count; axis++) {
         if (rp_has_bit(c->depth.axes, axis)) {
-            rp_extent stride =
-                rp_kernel_stride(b->kernel, operand_of(c, operand)->operands[0], axis);
+            rp_extent stride = rp_kernel_stride(b->kernel, load_of(c, operand)->operands[0], axis);
             offset = plus(b, offset, times(b, step->positions[axis], extent(b, stride)));
         }
     }
@@ -127,8 +137,7 @@ static ref sum_at(const contraction *c, ref first_row, ref row, ref column) {
     builder *b = c->b;
     ref line = with(b, LLVMMul, minus(b, row, c->blocking->is_deep ? c->rows.begin : first_row),
                     c->blocking->columns);
-    ref sums = scratch_at(b, number(b, c->blocking->offsets[2]));
-    return element_at(b, c->element, sums, plus(b, line, minus(b, column, c->columns.begin)));
+    return copy_at(c, 2, plus(b, line, minus(b, column, c->columns.begin)));
 }
 
 static void save_tile(const contraction *c, const tile *t, ref corner, bool adds) {
@@ -177,12 +186,21 @@ static void emit_epilogue(const contraction *c, ref first_row) {
     builder *b = c->b;
     WALK(b, row, &c->outer, piece_of(b, c->rows, first_row, c->blocking->tile_rows), SCALAR) {
         WALK(b, strip, &row.site, c->columns, b->tiling->lanes) {
-            ref sums = sum_at(c, first_row, row.position, strip.position);
-            strip.site.values[c->product] =
-                load(b, c->element, strip.site.lanes, sums, strip.site.tail);
+            for (contraction own = *c; own.sibling < c->siblings.count; own.sibling++) {
+                ref sums = sum_at(&own, first_row, row.position, strip.position);
+                strip.site.values[c->siblings.products[own.sibling]] =
+                    load(b, c->element, strip.site.lanes, sums, strip.site.tail);
+            }
             evaluate(b, &strip.site);
             emit_stores(b, &strip.site, 0, false);
         }
+    }
+}
+
+static void pack_for_all(const contraction *c, int operand) {
+    for (int i = 0; i < (c->siblings.shares[operand] ? 1 : c->siblings.count); i++) {
+        contraction own = sibling_of(c, i);
+        pack_operand(&own, operand);
     }
 }
 
@@ -199,14 +217,14 @@ static void pack_unless_packed(const contraction *c, span batch) {
         store(b, tag, b->scratch, NULL);
         store(b, number(b, -1), packed_rows, NULL);
         if (feeds[1] != RP_FEED_DIRECT) {
-            pack_operand(c, 1);
+            pack_for_all(c, 1);
         }
     }
     if (feeds[0] != RP_FEED_DIRECT) {
         ref first = c->left_rows.begin;
         IF(b, compare(b, LLVMIntNE, load(b, integer_type(b, 64), 1, packed_rows, NULL), first)) {
             store(b, first, packed_rows, NULL);
-            pack_operand(c, 0);
+            pack_for_all(c, 0);
         }
     }
 }
@@ -240,14 +258,18 @@ static void emit_row_in_pairs_if_possible(const contraction *c, ref first_row) {
     }
 }
 
-static void emit_block(contraction *c, span batch) {
+static void emit_block(const contraction *c, span batch) {
     builder *b = c->b;
     if (c->blocking->feeds[0] != RP_FEED_DIRECT || c->blocking->feeds[1] != RP_FEED_DIRECT) {
         pack_unless_packed(c, batch);
     }
     FOR(b, first, c->rows.begin, c->rows.end, c->blocking->tile_rows) {
-        plan_errands(c, first.index);
-        (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(c, first.index);
+        for (int i = 0; i < c->siblings.count; i++) {
+            contraction own = sibling_of(c, i);
+            plan_errands(&own, first.index);
+            (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(&own,
+                                                                                       first.index);
+        }
         IF(b, compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end)) {
             emit_epilogue(c, first.index);
         }
@@ -258,7 +280,7 @@ void emit_contraction_task(builder *b, const site *outer, const span *pieces) {
     const rp_blocking *blocking = &b->tiling->blocking;
     contraction c = {b,
                      blocking,
-                     rp_kernel_find(b->kernel, RP_DO_PRODUCT),
+                     rp_kernel_siblings(b->kernel),
                      .lanes = b->tiling->lanes.narrow,
                      .outer = inner_site(b, outer),
                      .rows = pieces[blocking->rows_first ? 1 : 2],
@@ -266,14 +288,9 @@ void emit_contraction_task(builder *b, const site *outer, const span *pieces) {
     ref group = with(b, LLVMUDiv, c.rows.begin, blocking->left_rows);
     c.left_rows = piece_of(b, whole_span(b, c.rows.axes),
                            with(b, LLVMMul, group, blocking->left_rows), blocking->left_rows);
-    const rp_instruction *product = rp_kernel_at(b->kernel, c.product);
-    c.element = register_type(b, product->dtype);
+    c.element = register_type(b, rp_kernel_at(b->kernel, c.siblings.products[0])->dtype);
     c.width = c.lanes * c.blocking->tile_vectors;
     place(b, &c.outer, pieces[0].axes, pieces[0].begin);
-    for (int i = 0; i < 2; i++) {
-        c.operands[i] = c.outer;
-        c.operands[i].wanted = rp_kernel_needs(b->kernel, product->operands[i], b->arena);
-    }
     span depth = c.depth = whole_span(b, rp_kernel_axes(b->kernel, RP_AXIS_REDUCED));
     if (!c.blocking->is_deep) {
         emit_block(&c, pieces[0]);

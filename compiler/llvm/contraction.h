@@ -16,11 +16,12 @@ typedef struct errand {
     ref position;
 } errand;
 
-/* One task, at one block of its depth. */
+/* One task, at one block of its depth, for one of its products. */
 typedef struct contraction {
     builder *b;
     const rp_blocking *blocking;
-    uint32_t product;
+    rp_siblings siblings;
+    int sibling;
     LLVMTypeRef element;
     int lanes;
     int width; /* of a tile, and so of a panel */
@@ -33,6 +34,19 @@ typedef struct contraction {
     errand errands[3];
     int errand_count;
 } contraction;
+
+/* The instruction that is an operand. */
+static inline uint32_t operand_of(const contraction *c, int operand) {
+    return rp_kernel_at(c->b->kernel, c->siblings.products[c->sibling])->operands[operand];
+}
+
+/* Whether no earlier sibling has seen to the operand. */
+static inline bool owns(const contraction *c, int operand) {
+    return c->sibling == 0 || !c->siblings.shares[operand];
+}
+
+/* The element of an operand's copy, or with 2 of the sums. */
+ref copy_at(const contraction *c, int which, ref index);
 
 /* Addresses in the scratch. Positions are counted from the start of the block, and a row from the
  * first of its tile. */

@@ -28,7 +28,11 @@ static void add_errand(contraction *c, const site *at, const bool *candidates, s
 
 static void add_epilogue(contraction *c, ref first_row) {
     builder *b = c->b;
-    bool *after = rp_kernel_needs(b->kernel, c->product, b->arena);
+    bool *after = RP_NEW(b->arena, bool, b->kernel->body.count);
+    for (int i = 0; i < c->siblings.count; i++) {
+        after[c->siblings.products[i]] = true;
+    }
+    rp_kernel_mark_inputs(b->kernel, after);
     for (uint32_t i = 0; i < b->kernel->body.count; i++) {
         after[i] = !after[i];
     }
@@ -51,6 +55,9 @@ static span next_piece(builder *b, span current, int64_t length) {
 static void add_operand(contraction *c, int operand, span own, int64_t length, ref turn,
                         int64_t turns) {
     builder *b = c->b;
+    if (!owns(c, operand)) {
+        return;
+    }
     span depth = c->blocking->is_deep ? next_piece(b, c->depth, c->blocking->depth) : c->depth;
     own = c->blocking->is_deep ? own : next_piece(b, own, length);
     bool along = c->blocking->feeds[operand] == RP_FEED_ALONG;
@@ -69,7 +76,9 @@ void plan_errands(contraction *c, ref first_row) {
     const rp_blocking *blocking = c->blocking;
     int height = blocking->tile_rows;
     c->errand_count = 0;
-    add_epilogue(c, first_row);
+    if (c->sibling == 0) {
+        add_epilogue(c, first_row);
+    }
     ref turn = with(b, LLVMUDiv, minus(b, first_row, c->left_rows.begin), height);
     if (blocking->feeds[0] != RP_FEED_DIRECT) {
         add_operand(c, 0, c->left_rows, blocking->left_rows, turn, blocking->left_rows / height);

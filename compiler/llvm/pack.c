@@ -4,12 +4,13 @@
 #include "base/arithmetic.h"
 
 enum {
-    SHARED_LINES = 16 /* of the first operand, which stay cached while each tile takes its rows */
+    MOST_SIDE_BY_SIDE = 8, /* tiles that are packed in one pass along the depth */
+    SHARED_LINES = 16, /* of the first operand, which stay cached while each tile takes its rows */
 };
 
-static ref copy_at(const contraction *c, int operand, ref index) {
-    return element_at(c->b, c->element,
-                      scratch_at(c->b, number(c->b, c->blocking->offsets[operand])), index);
+ref copy_at(const contraction *c, int which, ref index) {
+    int64_t start = c->blocking->offsets[which] + c->sibling * c->blocking->spacings[which];
+    return element_at(c->b, c->element, scratch_at(c->b, number(c->b, start)), index);
 }
 
 ref packed_left_at(const contraction *c, ref first_row, ref row, ref depth) {
@@ -30,7 +31,7 @@ ref packed_right_at(const contraction *c, ref panel_column, ref depth) {
 }
 
 static ref operand_at(const contraction *c, int operand, const site *s) {
-    return vector_at(c->b, s, rp_kernel_at(c->b->kernel, c->product)->operands[operand]);
+    return vector_at(c->b, s, operand_of(c, operand));
 }
 
 static void pack_left_along(const contraction *c) {
@@ -55,17 +56,22 @@ static void pack_left_run(const contraction *c, ref first_row, const walk *run, 
     }
 }
 
+/* Whether the rows of each tile differ only on their innermost axis. */
+static bool is_one_run(const contraction *c) {
+    uint32_t innermost = 1U << rp_highest_bit(c->rows.axes);
+    return c->rows.axes == innermost ||
+           whole_span(c->b, innermost).grain % c->blocking->tile_rows == 0;
+}
+
 /* A line has room for whole vectors from its start. Only a later run of the tile's rows needs a
  * masked store, which some machines take a long time over. */
 static void pack_left_tile(const contraction *c, ref first_row, span depth) {
     builder *b = c->b;
     int height = c->blocking->tile_rows;
     int lanes = (int)rp_min_i64(c->lanes, c->blocking->left_stride);
-    uint32_t innermost = 1U << rp_highest_bit(c->rows.axes);
-    bool is_one_run = c->rows.axes == innermost || whole_span(b, innermost).grain % height == 0;
     span rows = piece_of(b, c->left_rows, first_row, height);
     WALK(b, run, &c->operands[0], rows, ((rp_lanes){lanes, lanes})) {
-        if (is_one_run || !run.site.tail) {
+        if (is_one_run(c) || !run.site.tail) {
             pack_left_run(c, first_row, &run, depth, NULL);
             continue;
         }
@@ -79,8 +85,36 @@ static void pack_left_tile(const contraction *c, ref first_row, span depth) {
     }
 }
 
+/* One vector for each tile and step. The last tile stands in for those past the end. */
+static void pack_left_side_by_side(const contraction *c) {
+    builder *b = c->b;
+    int height = c->blocking->tile_rows;
+    span rows = c->left_rows;
+    ref last = with(b, LLVMMul, with(b, LLVMSub, count_pieces(b, rows, height), 1), height);
+    WALK(b, line, &c->operands[0], c->depth, SCALAR) {
+        for (int64_t row = 0; row < c->blocking->left_rows; row += height) {
+            ref first = rows.grain % c->blocking->left_rows ? least(b, number(b, row), last)
+                                                            : number(b, row);
+            span tile = piece_of(b, rows, plus(b, rows.begin, first), height);
+            site s = inner_site(b, &line.site);
+            place(b, &s, rows.axes, tile.begin);
+            widen(b, &s, rows.axes, (int)c->blocking->left_stride,
+                  tile.grain == c->blocking->left_stride ? NULL : minus(b, tile.end, tile.begin));
+            evaluate(b, &s);
+            store(b, operand_at(c, 0, &s),
+                  packed_left_at(c, first, number(b, 0), minus(b, line.position, c->depth.begin)),
+                  NULL);
+        }
+    }
+}
+
 static void pack_left_across(const contraction *c) {
     builder *b = c->b;
+    if (is_one_run(c) && c->blocking->left_stride <= c->lanes &&
+        c->blocking->left_rows <= MOST_SIDE_BY_SIDE * c->blocking->tile_rows) {
+        pack_left_side_by_side(c);
+        return;
+    }
     FOR(b, start, c->depth.begin, c->depth.end, SHARED_LINES) {
         FOR(b, first, c->left_rows.begin, c->left_rows.end, c->blocking->tile_rows) {
             pack_left_tile(c, first.index, piece_of(b, c->depth, start.index, SHARED_LINES));

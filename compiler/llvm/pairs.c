@@ -48,12 +48,6 @@ static ref pair_of(builder *b, ref earlier, ref later) {
     return binary(b, LLVMOr, earlier, with(b, LLVMLShr, later, 16));
 }
 
-/* Which lanes come before the `count`-th. */
-static ref first_lanes(builder *b, int lanes, ref count) {
-    LLVMTypeRef word = integer_type(b, 32);
-    return compare(b, LLVMIntSLT, lane_numbers(word, 0, lanes), convert(b, LLVMTrunc, count, word));
-}
-
 static ref line_at(const contraction *c, int operand, ref first, ref depth) {
     return operand == 0 ? packed_left_at(c, first, number(c->b, 0), depth)
                         : packed_right_at(c, first, depth);
@@ -102,8 +96,9 @@ static ref machine_has_dots(builder *b) {
 }
 
 /* A byte after the number of the packed rows: whether the operand's pairs may be used. */
-static ref verdict_at(builder *b, int operand) {
-    return scratch_at(b, number(b, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + operand));
+static ref verdict_at(const contraction *c, int operand) {
+    int copy = 2 * (owns(c, operand) ? c->sibling : 0) + operand;
+    return scratch_at(c->b, number(c->b, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + copy));
 }
 
 void pair_up(const contraction *c, int operand) {
@@ -111,7 +106,7 @@ void pair_up(const contraction *c, int operand) {
     LLVMTypeRef byte = integer_type(b, 8);
     bool is_along = operand == 0 && c->blocking->feeds[0] == RP_FEED_ALONG;
     int lanes = operand == 1 ? c->width : is_along ? c->lanes : (int)c->blocking->left_stride;
-    store(b, LLVMConstNull(byte), verdict_at(b, operand), NULL);
+    store(b, LLVMConstNull(byte), verdict_at(c, operand), NULL);
     IF(b, machine_has_dots(b)) {
         pairing p = {c, in_pairs(c), minus(b, c->depth.end, c->depth.begin),
                      variable(b, LLVMConstAllOnes(vector_of(integer_type(b, 32), lanes)))};
@@ -124,15 +119,15 @@ void pair_up(const contraction *c, int operand) {
         }
         ref smallest = apply_intrinsic(b, "llvm.vector.reduce.umin", get(b, p.smallest));
         ref is_safe = compare(b, LLVMIntUGE, smallest, integer_like(smallest, LEAST_SAFE - 1));
-        store(b, convert(b, LLVMZExt, is_safe, byte), verdict_at(b, operand), NULL);
+        store(b, convert(b, LLVMZExt, is_safe, byte), verdict_at(c, operand), NULL);
     }
 }
 
 ref are_paired(const contraction *c) {
     builder *b = c->b;
     LLVMTypeRef byte = integer_type(b, 8);
-    ref both = binary(b, LLVMAnd, load(b, byte, 1, verdict_at(b, 0), NULL),
-                      load(b, byte, 1, verdict_at(b, 1), NULL));
+    ref both = binary(b, LLVMAnd, load(b, byte, 1, verdict_at(c, 0), NULL),
+                      load(b, byte, 1, verdict_at(c, 1), NULL));
     return compare(b, LLVMIntNE, both, integer_like(both, 0));
 }
 

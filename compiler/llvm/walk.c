@@ -45,6 +45,14 @@ void place(builder *b, site *s, uint32_t axes, ref position) {
     }
 }
 
+void widen(builder *b, site *s, uint32_t axes, int lanes, ref count) {
+    if (lanes > 1) {
+        s->vector_axis = rp_highest_bit(axes);
+        s->lanes = lanes;
+        s->tail = count ? first_lanes(b, lanes, count) : NULL;
+    }
+}
+
 /* Without a back edge if there is at most one step. */
 static block begin_steps(builder *b, ref begin, ref end, int64_t step, int64_t longest) {
     if (longest > step) {
@@ -112,14 +120,7 @@ static void open_strip(builder *b, walk *w, int lanes, bool masked) {
     w->site = inner_site(b, &w->outer);
     w->position = plus(b, w->origin, w->strip.index);
     place(b, &w->site, run->axes, w->strip.index);
-    if (lanes > 1) {
-        ref left = convert(b, LLVMTrunc, minus(b, end, w->strip.index), integer_type(b, 32));
-        w->site.vector_axis = rp_highest_bit(run->axes);
-        w->site.lanes = lanes;
-        w->site.tail =
-            masked ? compare(b, LLVMIntSLT, lane_numbers(integer_type(b, 32), 0, lanes), left)
-                   : NULL;
-    }
+    widen(b, &w->site, run->axes, lanes, masked ? minus(b, end, w->strip.index) : NULL);
     evaluate(b, &w->site);
     run->begin = end;
     run->longest = finishes ? 0 : lanes - 1;

@@ -23,6 +23,9 @@ ref count_pieces(builder *b, span outer, int64_t chunk);
 /* Gives the axes the coordinates of one position. */
 void place(builder *b, site *s, uint32_t axes, ref position);
 
+/* Makes the innermost of the axes the vector axis. `count` lanes exist, or all if it is NULL. */
+void widen(builder *b, site *s, uint32_t axes, int lanes, ref count);
+
 typedef struct walk {
     site site; /* evaluated as far as it can be */
     ref position;

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 
+#include <math.h>
 #include <string.h>
 
 TestSuite(passes, .timeout = 900);
@@ -16,16 +17,16 @@ static rp_tensor *input(rp_capture *capture, const char *name, rp_shape shape) {
 }
 
 /* The gradient of the weight of a recurrence. */
-static rp_graph *recurrence(void) {
+static rp_graph *recurrence(rp_dim width) {
     rp_capture *capture = rp_capture_begin();
-    rp_tensor *w = input(capture, "w", RP_SHAPE(64, 64));
-    rp_tensor *xs = input(capture, "x", RP_SHAPE(STEPS + 1, 5, 64));
+    rp_tensor *w = input(capture, "w", RP_SHAPE(width, width));
+    rp_tensor *xs = input(capture, "x", RP_SHAPE(STEPS + 1, 5, width));
     rp_tensor *h = rp_select(xs, 0, STEPS);
     for (int step = 0; step < STEPS; step++) {
         h = rp_relu(rp_add(rp_linear(h, w, NULL), rp_select(xs, 0, step)));
     }
     rp_tensor *dw = NULL;
-    rp_backpropagate(h, input(capture, "dy", RP_SHAPE(5, 64)), &w, 1, &dw);
+    rp_backpropagate(h, input(capture, "dy", RP_SHAPE(5, width)), &w, 1, &dw);
     return graph_giving(capture, dw);
 }
 
@@ -43,10 +44,13 @@ static int count_in_kernels(rp_graph *graph, const char *wanted) {
 }
 
 Test(passes, the_steps_of_a_recurrence_share_panels_and_one_matmul_for_the_weight) {
-    const rp_compiled *compiled = compile_for(recurrence(), NULL);
-    cr_assert_eq(count_launches(compiled, RP_KERNEL_CONTRACTION), STEPS + (STEPS - 1) + 1);
-    cr_assert_eq(count_in_kernels(recurrence(), "right packed along"), 0);
-    check_exact(recurrence());
+    for (rp_dim width = 64; width <= 100; width += 36) {
+        const rp_compiled *compiled = compile_for(recurrence(width), NULL);
+        cr_assert_eq(count_launches(compiled, RP_KERNEL_CONTRACTION), STEPS + (STEPS - 1) + 1);
+        cr_assert_eq(count_in_kernels(recurrence(width), "right packed along"), 0);
+        cr_assert_geq(count_in_kernels(recurrence(width), "right in place"), 2);
+        check_exact(recurrence(width));
+    }
 }
 
 Test(passes, terms_of_other_shapes_stay_beside_the_joined_ones) {
@@ -117,6 +121,24 @@ Test(passes, a_relu_before_a_max_pool_is_tested_on_the_maxima) {
     check_exact(pooling_after_relu(NULL));
     check_exact(pooling_after_relu(&(rp_pool_options){sizeof(rp_pool_options), .stride = {1, 2}}));
     check_exact(pooling_after_relu(&(rp_pool_options){sizeof(rp_pool_options), .padding = {1, 0}}));
+}
+
+Test(passes, a_pooled_nan_keeps_its_gradient) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *x = input(capture, "x", RP_SHAPE(1, 1, 8));
+    rp_tensor *dx =
+        rp_grad(rp_sum(rp_max_pool(rp_relu(x), RP_SHAPE(2), NULL), RP_AXES(0, 1, 2), false), x);
+    rp_device *device = device_for_target(0);
+    rp_replay *replay = replay_of(device, graph_giving(capture, dx));
+    float elements[] = {5, NAN, -1, -0.0F, -INFINITY, INFINITY, 2, 2};
+    rp_array result;
+    CHECK_OK(rp_replay_write(replay, "x", &(rp_array){RP_F32, RP_SHAPE(1, 1, 8), elements}));
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_OK(rp_replay_read(replay, "y", &result));
+    cr_assert_arr_eq(result.data, ((float[]){0, 1, 0, 0, 0, 1, 1, 0}), sizeof elements);
+    rp_array_release(&result);
+    rp_replay_release(replay);
+    rp_device_release(device);
 }
 
 Test(passes, the_windows_of_a_grouped_convolution_are_not_stored) {

@@ -86,6 +86,39 @@ rp_value move_dense(generator *g) {
     return dx;
 }
 
+/* A product whose rows or columns are a few parts, large enough to become matmuls of their own. */
+rp_value move_gates(generator *g) {
+    rp_value x = pick_value(g, RP_CLASS_NUMBER, 2);
+    int last = type_of(g, x).rank - 1;
+    int64_t parts = roll(g->dice, 2, 4);
+    int64_t length = roll(g->dice, 32, 40);
+    rp_value w = pick_operand(g, resized(pick_right_type(g, type_of(g, x)), last, parts * length));
+    int axis = last - chance(g->dice, 50);
+    rp_value y = axis == last ? binary(g, RP_OP_MATMUL, x, w)
+                              : binary(g, RP_OP_MATMUL, transpose(g, w), transpose(g, x));
+    y = chance(g->dice, 60) ? activate(g, with_bias(g, y, last)) : y;
+    if (chance(g->dice, 50)) {
+        rp_type cut = type_of(g, y);
+        need(g, cut.rank < RP_MAX_RANK);
+        int inner = chance(g->dice, 50);
+        cut.shape[cut.rank++] = cut.shape[last];
+        cut.shape[axis + inner] = parts;
+        cut.shape[axis + !inner] = length;
+        return reduce(g, chance(g->dice, 60) ? RP_OP_MAX : RP_OP_ADD, reshape(g, y, cut),
+                      1U << (axis + inner));
+    }
+    rp_value result = RP_NONE;
+    for (int64_t i = 0; i < parts; i++) {
+        rp_value gate =
+            activate(g, emit(g, RP_OP_SLICE, OPERANDS(y), ATTRIBUTES(axis, 1, i * length, length)));
+        if (chance(g->dice, 25)) {
+            keep(g, gate);
+        }
+        result = i == 0 ? gate : binary(g, i % 2 ? RP_OP_MUL : RP_OP_ADD, result, gate);
+    }
+    return result;
+}
+
 static unsigned pick_row_axes(generator *g, rp_type type) {
     if (chance(g->dice, 60)) {
         return 1U << (type.rank - 1);
