@@ -67,13 +67,6 @@ rp_accesses rp_add_call(rp_fusion *f, uint32_t number) {
     return accesses;
 }
 
-static uint32_t add_part(rp_fusion *f, uint32_t whole, rp_extent offset, rp_value value) {
-    uint32_t part = rp_buffer_for(f, value);
-    rp_plan_buffer *buffer = &f->plan->buffers.items[part];
-    *buffer = (rp_plan_buffer){RP_PLACE_PART, whole, buffer->bytes, .offset = offset};
-    return part;
-}
-
 static bool is_shared_bucket(const rp_fusion *f, const rp_node *node) {
     const rp_bucket *bucket =
         node->op == RP_OP_CUSTOM ? rp_bucket_of(f->buckets, node->source) : NULL;
@@ -85,11 +78,11 @@ static void place_operands(rp_fusion *f, rp_value call) {
     uint32_t sent = rp_add_buffer(f, RP_PLACE_WORKSPACE, 0);
     rp_extent bytes = 0;
     for (uint32_t i = 0; i < rp_node_input_count(node) - RP_GUARD_INPUTS; i++) {
-        uint32_t part = add_part(f, sent, bytes, node->operands[i]);
+        uint32_t part = rp_add_part(f, sent, bytes, node->operands[i]);
         bytes += f->plan->buffers.items[part].bytes;
     }
     f->plan->buffers.items[sent].bytes = bytes;
-    add_part(f, rp_add_buffer(f, RP_PLACE_WORKSPACE, bytes), 0, call);
+    rp_add_part(f, rp_add_buffer(f, RP_PLACE_WORKSPACE, bytes), 0, call);
 }
 
 void rp_place_buckets(rp_fusion *f) {
@@ -102,8 +95,8 @@ void rp_place_buckets(rp_fusion *f) {
         } else if (call && is_shared_bucket(f, call) &&
                    node->attributes[0] + 1 < rp_custom_result_count(call)) {
             uint32_t operand = f->values[call->operands[node->attributes[0]]].buffer;
-            add_part(f, whole_of(f->plan, f->values[node->operands[0]].buffer),
-                     f->plan->buffers.items[operand].offset, value);
+            rp_add_part(f, whole_of(f->plan, f->values[node->operands[0]].buffer),
+                        f->plan->buffers.items[operand].offset, value);
         }
     }
 }

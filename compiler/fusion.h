@@ -27,6 +27,7 @@ typedef struct rp_placement {
     uint32_t cost;       /* of computing one element, with all that is inlined into it */
     bool is_row;         /* has one element for each result of its group's reductions */
     bool is_beside_base; /* a patch as large as the one before it, which overlaps no earlier one */
+    bool is_done;        /* a patch whose piece is computed in its place, which leaves it no work */
     bool alone;          /* must not share a kernel with what it reads */
 } rp_placement;
 
@@ -53,6 +54,9 @@ typedef struct rp_fusion {
  * workspace and copied to its place. */
 void rp_choose_roots(rp_fusion *fusion, const rp_checks *checks, const bool *staged);
 
+/* The part of that which finds the patches (chains.c). `uses` sees through views. */
+void rp_place_chains(rp_fusion *fusion, const uint32_t *uses);
+
 /* Makes a root of each inlined value that takes less memory than the roots stored only for it. */
 void rp_hoist_roots(rp_fusion *fusion);
 
@@ -63,6 +67,8 @@ void rp_form_groups(rp_fusion *fusion);
 uint32_t rp_add_buffer(rp_fusion *fusion, rp_place place, rp_extent bytes);
 /* The buffer of a value; a new one in the workspace if it has none. */
 uint32_t rp_buffer_for(rp_fusion *fusion, rp_value value);
+/* Makes that buffer part of another. */
+uint32_t rp_add_part(rp_fusion *fusion, uint32_t whole, rp_extent offset, rp_value value);
 /* A new buffer in the workspace, of the size of `model`. */
 uint32_t rp_buffer_like(rp_fusion *fusion, rp_value model);
 

@@ -358,7 +358,9 @@ static void lower_member(lowerer *l, rp_value member, rp_point at, uint32_t dept
     const rp_placement *placed = &l->fusion->values[member];
     RP_PUSH(l->b.arena, &l->sources, node->source);
     if (placed->role == RP_ROLE_PATCH) {
-        lower_patch(l, member, at);
+        if (!placed->is_done) {
+            lower_patch(l, member, at);
+        }
         return;
     }
     uint32_t element = lower_root(l, node, &at, depth);

@@ -10,7 +10,6 @@ enum {
     MOST_INLINED = 96,    /* cost of one root's tree, which also bounds recursion over it */
     MOST_RECOMPUTED = 12, /* cost of a value that is computed again wherever it is used */
     MOST_SPREAD = 4,      /* likewise, of what follows the broadcasts in one that reads no more */
-    MOST_BESIDE = 4,      /* patches in one kernel, each of which is two more streams of memory */
 };
 
 /* How a value's consumers would evaluate it if it were inlined. */
@@ -52,6 +51,13 @@ uint32_t rp_buffer_for(rp_fusion *f, rp_value value) {
         f->values[value].buffer = rp_buffer_like(f, value);
     }
     return f->values[value].buffer;
+}
+
+uint32_t rp_add_part(rp_fusion *f, uint32_t whole, rp_extent offset, rp_value value) {
+    uint32_t part = rp_buffer_for(f, value);
+    rp_plan_buffer *buffer = &f->plan->buffers.items[part];
+    *buffer = (rp_plan_buffer){RP_PLACE_PART, whole, buffer->bytes, .offset = offset};
+    return part;
 }
 
 static rp_value append_copy(rp_fusion *f, rp_value value) {
@@ -190,83 +196,6 @@ static demand *find_demands(const rp_fusion *f) {
     return demands;
 }
 
-/* What the patches of a chain have written, while they are slices that lie side by side. */
-typedef struct coverage {
-    bool is_tidy;
-    rp_extent begin;
-    rp_extent end;
-    uint32_t earlier; /* patches */
-} coverage;
-
-/* `base` is the patch before, or NULL. */
-static coverage cover(const rp_ir *ir, const rp_node *patch, const rp_node *base, coverage before) {
-    if (patch->op != RP_OP_OVERWRITE || patch->attributes[RP_SLICE_STEP] != 1) {
-        return (coverage){0};
-    }
-    int64_t axis = patch->attributes[RP_SLICE_AXIS];
-    rp_extent begin = patch->attributes[RP_SLICE_START];
-    rp_extent end =
-        rp_extent_add(ir->extents, begin, rp_ir_type(ir, patch->operands[1])->shape[axis]);
-    if (!base) {
-        return (coverage){true, begin, end, 0};
-    }
-    bool is_tidy = before.is_tidy && base->attributes[RP_SLICE_AXIS] == axis;
-    return begin == before.end
-               ? (coverage){is_tidy, before.begin, end, before.earlier + 1}
-               : (coverage){is_tidy && end == before.begin, begin, before.end, before.earlier + 1};
-}
-
-static bool covers_all(const rp_node *patch, coverage covered) {
-    return covered.is_tidy && covered.begin == 0 &&
-           covered.end == patch->type.shape[patch->attributes[RP_SLICE_AXIS]];
-}
-
-/* A chain shares the buffer of its last patch. Its first copy is left out where that buffer is the
- * state being copied, or is about to be overwritten whole. */
-static void place_patches(rp_fusion *f, const demand *demands) {
-    const rp_ir *ir = f->ir;
-    coverage *covered = RP_NEW(f->arena, coverage, ir->nodes.count);
-    for (rp_value value = 0; value < ir->nodes.count; value++) {
-        const rp_node *node = rp_ir_node(ir, value);
-        bool live = demands[value].uses > 0 || f->values[value].role == RP_ROLE_ROOT;
-        if (live && (node->op == RP_OP_OVERWRITE || node->op == RP_OP_SCATTER)) {
-            rp_value base = node->operands[0];
-            bool writable =
-                (rp_ir_node(ir, base)->op == RP_OP_COPY || f->values[base].role == RP_ROLE_PATCH) &&
-                demands[base].uses == 1 && f->values[base].buffer == RP_NONE;
-            assert(writable || node->op == RP_OP_OVERWRITE);
-            f->values[value].role = writable ? RP_ROLE_PATCH : f->values[value].role;
-        }
-        if (f->values[value].role == RP_ROLE_PATCH) {
-            rp_value base = node->operands[0];
-            const rp_node *before =
-                f->values[base].role == RP_ROLE_PATCH ? rp_ir_node(ir, base) : NULL;
-            covered[value] = cover(ir, node, before, covered[base]);
-            f->values[value].is_beside_base = before && covered[value].is_tidy &&
-                                              covered[value].earlier % MOST_BESIDE != 0 &&
-                                              rp_type_equal(rp_ir_type(ir, before->operands[1]),
-                                                            rp_ir_type(ir, node->operands[1]));
-        }
-    }
-    bool *in_chain = RP_NEW(f->arena, bool, ir->nodes.count);
-    for (rp_value top = ir->nodes.count; top-- > 0;) {
-        if (f->values[top].role != RP_ROLE_PATCH || in_chain[top]) {
-            continue;
-        }
-        uint32_t buffer = rp_buffer_for(f, top);
-        rp_value link = top;
-        while (f->values[link].role == RP_ROLE_PATCH) {
-            link = rp_ir_node(ir, link)->operands[0];
-            f->values[link].buffer = buffer;
-            in_chain[link] = true;
-        }
-        const rp_placement *copied = &f->values[rp_ir_node(ir, link)->operands[0]];
-        bool needless = (copied->role == RP_ROLE_GIVEN && copied->buffer == buffer) ||
-                        covers_all(rp_ir_node(ir, top), covered[top]);
-        f->values[link].role = needless ? RP_ROLE_GIVEN : RP_ROLE_ROOT;
-    }
-}
-
 static bool must_be_root(const rp_node *node) {
     return node->op == RP_OP_COPY ||
            (rp_op_describe(node->op)->op_class == RP_OP_CLASS_OTHER && node->op != RP_OP_GATHER);
@@ -337,7 +266,11 @@ void rp_choose_roots(rp_fusion *f, const rp_checks *checks, const bool *staged) 
     bind_slots(f, checks, staged);
     place_calls(f);
     demand *demands = find_demands(f);
-    place_patches(f, demands);
+    uint32_t *uses = RP_NEW(f->arena, uint32_t, ir->nodes.count);
+    for (rp_value value = 0; value < ir->nodes.count; value++) {
+        uses[value] = demands[value].uses;
+    }
+    rp_place_chains(f, uses);
     supply *supplies = RP_NEW(f->arena, supply, ir->nodes.count);
     for (rp_value value = 0; value < ir->nodes.count; value++) {
         if (demands[value].uses > 0 || f->values[value].role != RP_ROLE_DEAD) {

@@ -126,6 +126,10 @@ static void connect_writers(scheduler *s) {
         if (placed->role == RP_ROLE_PATCH) {
             need(s, f->values[rp_ir_node(f->ir, value)->operands[0]].group, placed->group);
         }
+        if (placed->is_done) {
+            rp_value piece = rp_without_reshapes(f->ir, rp_ir_node(f->ir, value)->operands[1]);
+            need(s, f->values[piece].group, placed->group);
+        }
         if (is_check[placed->buffer] || placed->role == RP_ROLE_CALL) {
             need(s, placed->group, s->commit);
         }

@@ -20,9 +20,10 @@ typedef struct tile {
     ref sums[MOST_ROWS][MOST_VECTORS];
 } tile;
 
-static contraction sibling_of(const contraction *c, int sibling) {
+contraction sibling_of(const contraction *c, int sibling) {
     contraction own = *c;
     own.sibling = sibling;
+    own.turn = number(c->b, sibling);
     for (int i = 0; i < 2; i++) {
         own.operands[i] = c->outer;
         own.operands[i].wanted = rp_kernel_needs(c->b->kernel, operand_of(&own, i), c->b->arena);
@@ -32,6 +33,18 @@ static contraction sibling_of(const contraction *c, int sibling) {
 
 static const rp_instruction *load_of(const contraction *c, int operand) {
     return rp_kernel_at(c->b->kernel, operand_of(c, operand));
+}
+
+/* Operands that are read in place differ between siblings only in their arguments. */
+static ref argument_in_turn(const contraction *c, int operand) {
+    builder *b = c->b;
+    ref argument = b->words[load_of(c, operand)->immediate];
+    for (int i = 1; i < count_copies(c, operand); i++) {
+        contraction other = sibling_of(c, i);
+        argument = choose(b, compare(b, LLVMIntEQ, c->turn, other.turn),
+                          b->words[load_of(&other, operand)->immediate], argument);
+    }
+    return argument;
 }
 
 /* `position` is a row of the first operand or a column of the second, in the tile that starts at
@@ -47,7 +60,8 @@ static ref operand_start(const contraction *c, int operand, ref first, ref posit
     site s = inner_site(b, &c->operands[operand]);
     place(b, &s, own.axes, position);
     evaluate(b, &s);
-    return address_at(b, &s, load_of(c, operand), c->depth.axes);
+    return element_at(b, c->element, argument_in_turn(c, operand),
+                      index_at(b, &s, load_of(c, operand), c->depth.axes));
 }
 
 static ref operand_offset(const contraction *c, int operand, const site *step, ref position) {
@@ -186,9 +200,10 @@ static void emit_epilogue(const contraction *c, ref first_row) {
     builder *b = c->b;
     WALK(b, row, &c->outer, piece_of(b, c->rows, first_row, c->blocking->tile_rows), SCALAR) {
         WALK(b, strip, &row.site, c->columns, b->tiling->lanes) {
-            for (contraction own = *c; own.sibling < c->siblings.count; own.sibling++) {
+            for (int i = 0; i < c->siblings.count; i++) {
+                contraction own = sibling_of(c, i);
                 ref sums = sum_at(&own, first_row, row.position, strip.position);
-                strip.site.values[c->siblings.products[own.sibling]] =
+                strip.site.values[c->siblings.products[i]] =
                     load(b, c->element, strip.site.lanes, sums, strip.site.tail);
             }
             evaluate(b, &strip.site);
@@ -198,7 +213,7 @@ static void emit_epilogue(const contraction *c, ref first_row) {
 }
 
 static void pack_for_all(const contraction *c, int operand) {
-    for (int i = 0; i < (c->siblings.shares[operand] ? 1 : c->siblings.count); i++) {
+    for (int i = 0; i < count_copies(c, operand); i++) {
         contraction own = sibling_of(c, i);
         pack_operand(&own, operand);
     }
@@ -264,12 +279,14 @@ static void emit_block(const contraction *c, span batch) {
         pack_unless_packed(c, batch);
     }
     FOR(b, first, c->rows.begin, c->rows.end, c->blocking->tile_rows) {
-        for (int i = 0; i < c->siblings.count; i++) {
-            contraction own = sibling_of(c, i);
-            plan_errands(&own, first.index);
-            (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(&own,
-                                                                                       first.index);
-        }
+        contraction all = sibling_of(c, 0);
+        plan_errands(&all, first.index);
+        block turns =
+            begin_steps(b, number(b, 0), number(b, c->siblings.count), 1, c->siblings.count);
+        all.turn = turns.index;
+        (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(&all,
+                                                                                   first.index);
+        end_block(b, &turns);
         IF(b, compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end)) {
             emit_epilogue(c, first.index);
         }

@@ -21,7 +21,8 @@ typedef struct contraction {
     builder *b;
     const rp_blocking *blocking;
     rp_siblings siblings;
-    int sibling;
+    int sibling; /* whose operands are meant */
+    ref turn;    /* whose copies and sums are: the same, except in the tiles, which all share */
     LLVMTypeRef element;
     int lanes;
     int width; /* of a tile, and so of a panel */
@@ -31,7 +32,7 @@ typedef struct contraction {
     span columns;
     span depth;
     span left_rows; /* that are packed together; they include the task's */
-    errand errands[3];
+    errand errands[1 + 2 * RP_MOST_SIBLINGS];
     int errand_count;
 } contraction;
 
@@ -40,10 +41,11 @@ static inline uint32_t operand_of(const contraction *c, int operand) {
     return rp_kernel_at(c->b->kernel, c->siblings.products[c->sibling])->operands[operand];
 }
 
-/* Whether no earlier sibling has seen to the operand. */
-static inline bool owns(const contraction *c, int operand) {
-    return c->sibling == 0 || !c->siblings.shares[operand];
+static inline int count_copies(const contraction *c, int operand) {
+    return c->siblings.shares[operand] ? 1 : c->siblings.count;
 }
+
+contraction sibling_of(const contraction *c, int sibling);
 
 /* The element of an operand's copy, or with 2 of the sums. */
 ref copy_at(const contraction *c, int which, ref index);

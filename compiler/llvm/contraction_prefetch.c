@@ -18,7 +18,7 @@ static void add_errand(contraction *c, const site *at, const bool *candidates, s
     if (e.streams.accesses.count == 0 || inner.axes & (inner.axes - 1)) {
         return;
     }
-    int64_t pauses = rp_ceil_div(c->blocking->columns, c->width) *
+    int64_t pauses = c->siblings.count * rp_ceil_div(c->blocking->columns, c->width) *
                      rp_ceil_div(c->blocking->depth, c->blocking->stretch);
     e.runs_per_pause = rp_ceil_div(runs, pauses);
     e.line = variable(b, outer.begin);
@@ -55,9 +55,6 @@ static span next_piece(builder *b, span current, int64_t length) {
 static void add_operand(contraction *c, int operand, span own, int64_t length, ref turn,
                         int64_t turns) {
     builder *b = c->b;
-    if (!owns(c, operand)) {
-        return;
-    }
     span depth = c->blocking->is_deep ? next_piece(b, c->depth, c->blocking->depth) : c->depth;
     own = c->blocking->is_deep ? own : next_piece(b, own, length);
     bool along = c->blocking->feeds[operand] == RP_FEED_ALONG;
@@ -67,8 +64,10 @@ static void add_operand(contraction *c, int operand, span own, int64_t length, r
     outer.begin = plus(b, outer.begin, with(b, LLVMMul, turn, share));
     outer.end = choose(b, compare(b, LLVMIntSLT, inner.begin, inner.end),
                        least(b, with(b, LLVMAdd, outer.begin, share), outer.end), outer.begin);
-    add_errand(c, &c->outer, c->operands[operand].wanted, outer, inner,
-               share * rp_ceil_div(along ? c->blocking->depth : length, RUN));
+    for (int i = 0; i < count_copies(c, operand); i++) {
+        add_errand(c, &c->outer, sibling_of(c, i).operands[operand].wanted, outer, inner,
+                   share * rp_ceil_div(along ? c->blocking->depth : length, RUN));
+    }
 }
 
 void plan_errands(contraction *c, ref first_row) {
@@ -76,9 +75,7 @@ void plan_errands(contraction *c, ref first_row) {
     const rp_blocking *blocking = c->blocking;
     int height = blocking->tile_rows;
     c->errand_count = 0;
-    if (c->sibling == 0) {
-        add_epilogue(c, first_row);
-    }
+    add_epilogue(c, first_row);
     ref turn = with(b, LLVMUDiv, minus(b, first_row, c->left_rows.begin), height);
     if (blocking->feeds[0] != RP_FEED_DIRECT) {
         add_operand(c, 0, c->left_rows, blocking->left_rows, turn, blocking->left_rows / height);

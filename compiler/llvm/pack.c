@@ -9,8 +9,10 @@ enum {
 };
 
 ref copy_at(const contraction *c, int which, ref index) {
-    int64_t start = c->blocking->offsets[which] + c->sibling * c->blocking->spacings[which];
-    return element_at(c->b, c->element, scratch_at(c->b, number(c->b, start)), index);
+    builder *b = c->b;
+    ref start = with(b, LLVMMul, c->turn, c->blocking->spacings[which]);
+    start = scratch_at(b, with(b, LLVMAdd, start, c->blocking->offsets[which]));
+    return element_at(b, c->element, start, index);
 }
 
 ref packed_left_at(const contraction *c, ref first_row, ref row, ref depth) {

@@ -97,8 +97,10 @@ static ref machine_has_dots(builder *b) {
 
 /* A byte after the number of the packed rows: whether the operand's pairs may be used. */
 static ref verdict_at(const contraction *c, int operand) {
-    int copy = 2 * (owns(c, operand) ? c->sibling : 0) + operand;
-    return scratch_at(c->b, number(c->b, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + copy));
+    builder *b = c->b;
+    ref pair = with(b, LLVMMul, c->turn, c->siblings.shares[operand] ? 0 : 2);
+    return scratch_at(
+        b, with(b, LLVMAdd, pair, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + operand));
 }
 
 void pair_up(const contraction *c, int operand) {

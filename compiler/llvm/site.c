@@ -49,14 +49,18 @@ static ref lane_part(builder *b, const site *s, const rp_instruction *index) {
     return sum;
 }
 
-ref address_at(builder *b, const site *s, const rp_instruction *access, uint32_t ignored) {
-    ref index = scalar_part(b, s, rp_kernel_at(b->kernel, access->operands[0]), ignored);
-    return element_at(b, memory_type(b, access->dtype), b->words[access->immediate], index);
+ref index_at(builder *b, const site *s, const rp_instruction *access, uint32_t ignored) {
+    return scalar_part(b, s, rp_kernel_at(b->kernel, access->operands[0]), ignored);
+}
+
+ref address_at(builder *b, const site *s, const rp_instruction *access) {
+    return element_at(b, memory_type(b, access->dtype), b->words[access->immediate],
+                      index_at(b, s, access, 0));
 }
 
 /* One address if the lanes are neighbours, and else one for each. */
 static ref addresses_at(builder *b, const site *s, const rp_instruction *access) {
-    ref first = address_at(b, s, access, 0);
+    ref first = address_at(b, s, access);
     if (!varies(s, access) ||
         rp_kernel_stride(b->kernel, access->operands[0], s->vector_axis) == 1) {
         return first;

@@ -27,8 +27,8 @@ ref vector_at(builder *b, const site *s, uint32_t instruction);
 /* Emits the wanted stores that depend on one of `axes`, or else those that depend on none. */
 void emit_stores(builder *b, const site *s, uint32_t axes, bool depends);
 
-/* The address of a load's or a store's first lane, without what depends on the axes in `ignored`.
- */
-ref address_at(builder *b, const site *s, const rp_instruction *access, uint32_t ignored);
+/* The index of a load's or a store's first lane, without what depends on the axes in `ignored`. */
+ref index_at(builder *b, const site *s, const rp_instruction *access, uint32_t ignored);
+ref address_at(builder *b, const site *s, const rp_instruction *access);
 
 #endif

@@ -55,7 +55,7 @@ void ask_for(builder *b, const site *at, const streams *all, int64_t skipped, in
     for (uint32_t i = 0; i < all->accesses.count; i++) {
         const rp_instruction *access = rp_kernel_at(b->kernel, all->accesses.items[i]);
         int64_t size = (int64_t)rp_dtype_size(access->dtype);
-        ref start = address_at(b, &s, access, 0);
+        ref start = address_at(b, &s, access);
         for (int64_t offset = skipped * size; offset < (skipped + count) * size;
              offset += RP_CACHE_LINE) {
             prefetch(b, element_at(b, integer_type(b, 8), start, number(b, offset)),

@@ -53,8 +53,7 @@ void widen(builder *b, site *s, uint32_t axes, int lanes, ref count) {
     }
 }
 
-/* Without a back edge if there is at most one step. */
-static block begin_steps(builder *b, ref begin, ref end, int64_t step, int64_t longest) {
+block begin_steps(builder *b, ref begin, ref end, int64_t step, int64_t longest) {
     if (longest > step) {
         return begin_loop(b, begin, end, step);
     }

@@ -26,6 +26,9 @@ void place(builder *b, site *s, uint32_t axes, ref position);
 /* Makes the innermost of the axes the vector axis. `count` lanes exist, or all if it is NULL. */
 void widen(builder *b, site *s, uint32_t axes, int lanes, ref count);
 
+/* A loop over no more than `longest` positions, without a back edge if that is one step. */
+block begin_steps(builder *b, ref begin, ref end, int64_t step, int64_t longest);
+
 typedef struct walk {
     site site; /* evaluated as far as it can be */
     ref position;

@@ -53,6 +53,61 @@ Test(passes, the_steps_of_a_recurrence_share_panels_and_one_matmul_for_the_weigh
     }
 }
 
+/* The gradients of a cell with three gates, which reach its two weights in forms that begin alike.
+ */
+static rp_graph *gated_recurrence(int steps) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *ws[] = {input(capture, "w", RP_SHAPE(96, 32)), input(capture, "b", RP_SHAPE(96)),
+                       input(capture, "x", RP_SHAPE(steps, 3, 96))};
+    rp_tensor *h = input(capture, "h", RP_SHAPE(3, 32));
+    for (int step = 0; step < steps; step++) {
+        rp_tensor *from[] = {rp_linear(h, ws[0], ws[1]), rp_select(ws[2], 0, step)};
+        rp_tensor *gates[2][3];
+        for (int i = 0; i < 6; i++) {
+            gates[i / 3][i % 3] = rp_narrow(from[i / 3], 1, i % 3 * 32, 32);
+        }
+        h = rp_maximum(rp_add(gates[0][0], gates[1][0]), rp_add(gates[0][1], gates[1][1]));
+        h = rp_clamp_scalar(rp_add(rp_sub(h, gates[0][2]), gates[1][2]), -8.5, 8.5);
+    }
+    rp_tensor *gradients[3];
+    rp_backpropagate(h, input(capture, "dy", RP_SHAPE(3, 32)), ws, 3, gradients);
+    rp_capture_output(capture, "dw", gradients[0]);
+    rp_capture_output(capture, "db", gradients[1]);
+    return graph_giving(capture, gradients[2]);
+}
+
+Test(passes, a_step_of_a_gated_recurrence_is_one_kernel_each_way) {
+    uint32_t launches[2];
+    for (int i = 0; i < 2; i++) {
+        const rp_compiled *compiled = compile_for(gated_recurrence(8 + 8 * i), NULL);
+        launches[i] = compiled->plan.launches.count;
+        cr_assert_eq(count_launches(compiled, RP_KERNEL_REDUCE), 1);
+    }
+    /* The others stack the steps' inputs, four at a time, and the gradients of x. */
+    cr_assert_leq(launches[1] - launches[0], 8 * 2 + 2 * 2);
+    check_exact(gated_recurrence(3));
+}
+
+static rp_graph *stacking(bool repeats) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *pieces[STEPS + 1] = {input(capture, "x", RP_SHAPE(5, 7))};
+    rp_tensor *w = input(capture, "w", RP_SHAPE(7, 7));
+    for (int i = 0; i < STEPS; i++) {
+        pieces[i + 1] = rp_relu(rp_matmul(pieces[i], w));
+    }
+    rp_capture_output(capture, "last", rp_matmul(pieces[STEPS], w));
+    pieces[STEPS - 1] = repeats ? pieces[1] : pieces[STEPS - 1];
+    return graph_giving(capture, rp_matmul(rp_concat(pieces + 1, STEPS, 0), w));
+}
+
+Test(passes, pieces_that_are_stored_anyway_are_stored_in_their_stack) {
+    const rp_compiled *compiled = compile_for(stacking(false), NULL);
+    cr_assert_eq(count_launches(compiled, RP_KERNEL_MAP), 0);
+    cr_assert_eq(workspace_of(&compiled->plan), STEPS * 5 * 7 * 4);
+    check_exact(stacking(false));
+    check_exact(stacking(true));
+}
+
 Test(passes, terms_of_other_shapes_stay_beside_the_joined_ones) {
     rp_graph *graphs[2];
     for (int i = 0; i < 2; i++) {

@@ -198,8 +198,10 @@ static move *pick_move(dice *d) {
 /* Makes the move, or if `make` is NULL an update for `state`. RP_NONE if it was abandoned. */
 static rp_value attempt(generator *g, move *make, rp_value state) {
     uint32_t pooled = g->pool.count;
+    uint32_t kept = g->results.count;
     if (setjmp(g->retreat)) {
         g->pool.count = pooled;
+        g->results.count = kept;
         return RP_NONE;
     }
     return make ? make(g) : pick_update(g, state);

@@ -292,7 +292,7 @@ rp_value move_pad(generator *g) {
 rp_value move_concatenate(generator *g) {
     rp_value pieces[4] = {pick_value(g, RP_CLASS_ANY, 1)};
     rp_type type = type_of(g, pieces[0]);
-    int axis = pick_axis(g, type);
+    int axis = chance(g->dice, 30) ? 0 : pick_axis(g, type);
     int64_t count = roll(g->dice, 2, RP_COUNT_OF(pieces));
     rp_extent starts[5] = {0, type.shape[axis]};
     for (int64_t i = 1; i < count; i++) {
@@ -302,7 +302,12 @@ rp_value move_concatenate(generator *g) {
         starts[i + 1] = rp_extent_add(g->ir->extents, starts[i], length);
     }
     rp_value whole = filled(g, resized(type, axis, starts[count]), 0);
+    bool shares = type.dtype != RP_BOOL && chance(g->dice, 40);
     for (int64_t i = 0; i < count; i++) {
+        if (shares) { /* so that they are stored anyway */
+            pieces[i] = with_number(g, RP_OP_MAX, pieces[i], (double)i);
+            RP_PUSH(&g->arena, &g->results, with_number(g, RP_OP_ADD, pieces[i], 1));
+        }
         whole =
             emit(g, RP_OP_OVERWRITE, OPERANDS(whole, pieces[i]), ATTRIBUTES(axis, 1, starts[i]));
     }
