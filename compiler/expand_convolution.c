@@ -100,8 +100,23 @@ static rp_value windows_of(const convolver *c, rp_value image, const int64_t *st
     return move_axis(c, image, c->spatial + 1, 2 * c->spatial + 1);
 }
 
+/* Each group's channels are stored apart, since its tasks would use little of lines that held all.
+ */
+static rp_value stored_by_group(const convolver *c, rp_value image) {
+    rp_type type = rp_type_of(c->r, image);
+    int last = type.rank - 1;
+    if (c->geometry.groups == 1 || c->follows_weights) {
+        return image;
+    }
+    rp_type cut = type;
+    cut.shape[last] = c->geometry.groups;
+    cut.shape[cut.rank++] = per_group(c, type.shape[last]);
+    image = RP_APPLY(c->r, COPY, move_axis(c, rp_emit_reshape(c->r, image, cut), last, 0));
+    return rp_emit_reshape(c->r, move_axis(c, image, 0, last), type);
+}
+
 static rp_value window_matrix(const convolver *c, rp_value image, const int64_t *stride) {
-    return by_group(c, windows_of(c, image, stride));
+    return by_group(c, windows_of(c, stored_by_group(c, image), stride));
 }
 
 /* [groups, filters, channels, taps] */

@@ -245,6 +245,12 @@ static void choose_depth(const problem *p, rp_blocking *b) {
     while (2 * b->stretch * b->tile_rows * b->tile_vectors <= STRETCH) {
         b->stretch *= 2;
     }
+    int64_t run = rp_kernel_length(p->kernel, 1U << rp_highest_bit(p->axes[RP_AXIS_REDUCED]));
+    /* The tiles follow an operand in place run by run, and should not pause in the middle of one.
+     */
+    if (b->feeds[0] == RP_FEED_DIRECT && run > 0 && run < rp_min_i64(p->depth, DEEP_BLOCK)) {
+        b->stretch = rp_round_up(b->stretch, run);
+    }
 }
 
 static int64_t row_cycles(const problem *p, int64_t columns) {

@@ -104,19 +104,45 @@ static void emit_step(const contraction *c, const tile *t, const site *step, ref
     }
 }
 
+/* How many steps get no loop between them: a short run of the innermost axis, or a few of a long.
+ */
+static int64_t count_unrolled(builder *b, span depth) {
+    int64_t run = rp_kernel_length(b->kernel, 1U << rp_highest_bit(depth.axes));
+    if (depth.axes & (depth.axes - 1)) {
+        return run > 0 && run <= MOST_UNROLLED && depth.grain % run == 0 ? run : 1;
+    }
+    return depth.grain % UNROLL == 0 ? UNROLL : 1;
+}
+
 static void emit_stretch(const contraction *c, const tile *t, site *idle, span depth) {
     builder *b = c->b;
-    if (depth.axes & (depth.axes - 1) || depth.grain % UNROLL != 0) {
+    int64_t count = count_unrolled(b, depth);
+    uint32_t innermost = 1U << rp_highest_bit(depth.axes);
+    if (count == 1) {
         WALK(b, step, idle, depth, SCALAR) {
             emit_step(c, t, &step.site, step.position);
         }
-        return;
-    }
-    FOR(b, first, depth.begin, depth.end, UNROLL) {
-        for (int i = 0; i < UNROLL; i++) {
-            ref position = with(b, LLVMAdd, first.index, i);
-            place(b, idle, depth.axes, position);
-            emit_step(c, t, idle, position);
+    } else if (depth.axes == innermost) {
+        FOR(b, first, depth.begin, depth.end, count) {
+            for (int i = 0; i < count; i++) {
+                ref position = with(b, LLVMAdd, first.index, i);
+                place(b, idle, depth.axes, position);
+                emit_step(c, t, idle, position);
+            }
+        }
+    } else {
+        span runs = {depth.axes & ~innermost,
+                     with(b, LLVMUDiv, depth.begin, count),
+                     with(b, LLVMUDiv, depth.end, count),
+                     depth.grain / count,
+                     depth.longest == INT64_MAX ? INT64_MAX : depth.longest / count,
+                     depth.is_whole};
+        WALK(b, run, idle, runs, SCALAR) {
+            for (int i = 0; i < count; i++) {
+                place(b, &run.site, innermost, number(b, i));
+                emit_step(c, t, &run.site,
+                          with(b, LLVMAdd, with(b, LLVMMul, run.position, count), i));
+            }
         }
     }
 }
