@@ -184,10 +184,10 @@ ref float_of(builder *b, ref bits) {
     return convert(b, LLVMBitCast, bits, register_type(b, RP_F32));
 }
 
-void add_attribute(builder *b, ref function, const char *name) {
+void add_attribute(builder *b, ref function, const char *name, uint64_t value) {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(b->context, kind, 0));
+                            LLVMCreateEnumAttribute(b->context, kind, value));
 }
 
 ref call_intrinsic(builder *b, const char *name, LLVMTypeRef *overloads, size_t overload_count,

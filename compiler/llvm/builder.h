@@ -71,7 +71,7 @@ ref convert(builder *b, LLVMOpcode opcode, ref x, LLVMTypeRef element);
 ref bits_of(builder *b, ref x);
 ref float_of(builder *b, ref bits);
 
-void add_attribute(builder *b, ref function, const char *name);
+void add_attribute(builder *b, ref function, const char *name, uint64_t value);
 /* `overloads` are the types that complete the intrinsic's name. */
 ref call_intrinsic(builder *b, const char *name, LLVMTypeRef *overloads, size_t overload_count,
                    ref *arguments, unsigned count);

@@ -205,7 +205,7 @@ static ref library_function(builder *b, rp_op op, LLVMTypeRef element, unsigned 
         function = LLVMAddFunction(
             b->module, name,
             LLVMFunctionType(element, (LLVMTypeRef[]){element, element}, arity, false));
-        add_attribute(b, function, "nobuiltin");
+        add_attribute(b, function, "nobuiltin", 0);
     }
     return function;
 }

@@ -19,7 +19,9 @@ static void begin_function(builder *b) {
     LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(b->context),
                                         (LLVMTypeRef[]){pointer, word, word, pointer}, 4, false);
     b->function = LLVMAddFunction(b->module, RP_KERNEL_SYMBOL, type);
-    add_attribute(b, b->function, "nounwind");
+    add_attribute(b, b->function, "nounwind", 0);
+    /* Or else a spilled vector may lie across two lines of the cache. */
+    add_attribute(b, b->function, "alignstack", (uint64_t)b->target->vector_bytes);
     LLVMPositionBuilderAtEnd(b->at, LLVMAppendBasicBlockInContext(b->context, b->function, ""));
     b->scratch = LLVMGetParam(b->function, 3);
     uint32_t count = b->kernel->argument_count + b->kernel->parameter_count;
