@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    ALIGNMENT = alignof(max_align_t)
+};
+
 rp_status rp_archive_create(rp_archive **out_archive) {
     RP_REQUIRE(out_archive);
     rp_archive *archive = calloc(1, sizeof *archive);
@@ -22,8 +26,31 @@ rp_status rp_archive_create(rp_archive **out_archive) {
     return RP_OK;
 }
 
-static void free_elements(rp_array *array) {
-    rp_pages_free(array->data, (size_t)rp_array_count(array) * rp_dtype_size(array->dtype));
+rp_status rp_archive_reserve(rp_archive *archive, size_t count, size_t bytes) {
+    size_t size = bytes + count * ALIGNMENT;
+    archive->shelf = rp_pages_allocate(size, ALIGNMENT);
+    archive->shelf_size = archive->shelf ? size : 0;
+    return archive->shelf
+               ? RP_OK
+               : rp_fail(RP_OUT_OF_MEMORY, "out of memory for %zu bytes of tensors", bytes);
+}
+
+static void *allocate_elements(rp_archive *archive, size_t bytes) {
+    size_t taken = bytes - bytes % ALIGNMENT + ALIGNMENT;
+    if (taken > archive->shelf_size - archive->shelf_used) {
+        return rp_pages_allocate(bytes, ALIGNMENT);
+    }
+    archive->shelf_used += taken;
+    return archive->shelf + archive->shelf_used - taken;
+}
+
+static void free_elements(const rp_archive *archive, rp_array *array) {
+    size_t offset = (uintptr_t)array->data - (uintptr_t)archive->shelf;
+    if (offset < archive->shelf_size) {
+        rp_pages_forget(archive->shelf, archive->shelf_size, offset, rp_array_bytes(array));
+    } else {
+        rp_pages_free(array->data, rp_array_bytes(array));
+    }
     array->data = NULL;
 }
 
@@ -32,8 +59,9 @@ void rp_archive_release(rp_archive *archive) {
         return;
     }
     for (uint32_t i = 0; i < archive->entries.count; i++) {
-        free_elements(&archive->entries.items[i].array);
+        free_elements(archive, &archive->entries.items[i].array);
     }
+    rp_pages_free(archive->shelf, archive->shelf_size);
     json_decref(archive->metadata);
     rp_arena_release(&archive->arena);
     free(archive);
@@ -62,8 +90,7 @@ rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtyp
     }
     size_t bytes = 0;
     RP_TRY(rp_array_measure(dtype, shape, &bytes));
-    insertion request = {archive,
-                         {name, {dtype, shape, rp_pages_allocate(bytes, alignof(max_align_t))}}};
+    insertion request = {archive, {name, {dtype, shape, allocate_elements(archive, bytes)}}};
     if (!request.entry.array.data) {
         return rp_fail(RP_OUT_OF_MEMORY, "out of memory for %s",
                        rp_shape_format(dtype, &shape).text);
@@ -72,7 +99,7 @@ rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtyp
     rp_status status = rp_arena_guard(&archive->arena, insert, &request);
     if (status) {
         archive->entries.count = count;
-        free_elements(&request.entry.array);
+        free_elements(archive, &request.entry.array);
     }
     *out_data = request.entry.array.data;
     return status;
@@ -136,7 +163,7 @@ const rp_array *rp_archive_find(const rp_archive *archive, const char *name) {
 
 void rp_archive_discard(rp_archive *archive, const char *name) {
     uint32_t position = rp_interner_find(&archive->positions, name, strlen(name));
-    free_elements(&archive->entries.items[position].array);
+    free_elements(archive, &archive->entries.items[position].array);
 }
 
 const char *rp_archive_metadata(const rp_archive *archive, const char *key) {

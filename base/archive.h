@@ -20,7 +20,15 @@ struct rp_archive {
     RP_VECTOR(rp_archive_entry) entries;
     rp_interner positions;
     json_t *metadata;
+
+    /* For the elements that come from a file. Blocks of their own would leave holes in the heap. */
+    char *shelf;
+    size_t shelf_size;
+    size_t shelf_used;
 };
+
+/* Makes room in a new archive for the next `count` arrays, of that many bytes in all. */
+RP_MUST_USE rp_status rp_archive_reserve(rp_archive *archive, size_t count, size_t bytes);
 
 /* Adds an array for the caller to fill. */
 RP_MUST_USE rp_status rp_archive_append(rp_archive *archive, const char *name, rp_dtype dtype,

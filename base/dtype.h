@@ -49,4 +49,9 @@ typedef struct rp_type_text {
 } rp_type_text;
 rp_type_text rp_shape_format(rp_dtype dtype, const rp_shape *shape);
 
+/* Of an array that rp_array_measure accepts. */
+static inline size_t rp_array_bytes(const rp_array *array) {
+    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+}
+
 #endif

@@ -48,6 +48,15 @@ void rp_pages_expect_use(void *data, size_t size, size_t used) {
     }
 }
 
+void rp_pages_forget(void *data, size_t size, size_t offset, size_t length) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t begin = (size_t)rp_round_up((int64_t)offset, (int64_t)page);
+    size_t end = (offset + length) / page * page;
+    if (is_mapped(size) && begin < end) {
+        madvise((char *)data + begin, end - begin, MADV_DONTNEED);
+    }
+}
+
 void rp_pages_free(void *data, size_t size) {
     if (data && is_mapped(size)) {
         munmap(data, size);

@@ -202,6 +202,7 @@ static rp_status read_archive(loader *load) {
     RP_TRY(rp_archive_create(&load->archive));
     RP_TRY(read_header(load));
     RP_TRY(rp_status_prefix(parse_header(load), "%s", load->file.path));
+    RP_TRY(rp_archive_reserve(load->archive, load->count, load->file.size - load->data_start));
     for (size_t i = 0; i < load->count; i++) {
         const description *tensor = &load->tensors[i];
         void *data = NULL;
@@ -230,10 +231,6 @@ rp_status rp_archive_load(const char *path, rp_archive **out_archive) {
     return status;
 }
 
-static size_t size_of(const rp_array *array) {
-    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
 /* Lists the tensors' bytes with the widest elements first. That aligns every tensor without the
  * padding that the format forbids, for readers that map the file. */
 static void lay_out(const rp_archive *archive, rp_bytes *pieces, size_t *offsets) {
@@ -242,9 +239,9 @@ static void lay_out(const rp_archive *archive, rp_bytes *pieces, size_t *offsets
         for (uint32_t i = 0; i < archive->entries.count; i++) {
             const rp_array *array = &archive->entries.items[i].array;
             if (rp_dtype_size(array->dtype) == width) {
-                *pieces++ = (rp_bytes){array->data, size_of(array)};
+                *pieces++ = (rp_bytes){array->data, rp_array_bytes(array)};
                 offsets[i] = offset;
-                offset += size_of(array);
+                offset += rp_array_bytes(array);
             }
         }
     }
@@ -259,7 +256,7 @@ static json_t *describe(const rp_array *array, size_t offset) {
             return NULL;
         }
     }
-    size_t end = offset + size_of(array);
+    size_t end = offset + rp_array_bytes(array);
     return json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[array->dtype], "shape", shape,
                      "data_offsets", (json_int_t)offset, (json_int_t)end);
 }

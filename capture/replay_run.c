@@ -1,6 +1,7 @@
 /* Submitting a replay's runs, and getting at their results. */
 #include "capture/replay.h"
 
+#include "base/dtype.h"
 #include "capture/handle.h"
 #include "capture/streams.h"
 
@@ -121,7 +122,7 @@ static rp_status deliver(rp_array *results, const rp_array *outputs, size_t coun
     for (size_t i = 0; i < count; i++) {
         const rp_tensor_type wanted = {outputs[i].dtype, outputs[i].shape};
         agree &= rp_tensor_type_equal(&wanted, results[i].dtype, &results[i].shape);
-        size_t size = (size_t)rp_array_count(&results[i]) * rp_dtype_size(results[i].dtype);
+        size_t size = rp_array_bytes(&results[i]);
         if (agree && size > 0) {
             memcpy(outputs[i].data, results[i].data, size);
         }

@@ -281,20 +281,16 @@ static rp_status serve_sync(request_call *call) {
     return answer(call, (rp_message){.type = RP_REPLY_DONE});
 }
 
-static size_t bytes_of(const rp_array *array) {
-    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
 /* Large elements are sent from where they lie. */
 static rp_status answer_with_exposed(request_call *call, const rp_array *array) {
     rp_message reply = {.type = RP_REPLY_ARRAY, .dtype = array->dtype, .shape = array->shape};
-    if (bytes_of(array) < RP_LARGE_BYTES) {
-        reply.payload = (rp_bytes){array->data, bytes_of(array)};
+    if (rp_array_bytes(array) < RP_LARGE_BYTES) {
+        reply.payload = (rp_bytes){array->data, rp_array_bytes(array)};
         return answer(call, reply);
     }
     RP_TRY(answer(call, reply));
     call->reply->tail = array->data;
-    call->reply->tail_size = bytes_of(array);
+    call->reply->tail_size = rp_array_bytes(array);
     call->reply->borrowed = true;
     return RP_OK;
 }
@@ -305,7 +301,7 @@ static rp_status serve_read(request_call *call) {
     bool exposes = rp_engine_can_expose(call->client);
     rp_array array;
     RP_TRY((exposes ? call->api->expose : call->api->read)(call->client, id, &array));
-    report_bytes(call, RP_SERVER_READ, bytes_of(&array));
+    report_bytes(call, RP_SERVER_READ, rp_array_bytes(&array));
     if (exposes) {
         return answer_with_exposed(call, &array);
     }
@@ -334,7 +330,7 @@ static rp_status serve_read_region(request_call *call) {
 static rp_status answer_with_arrays(request_call *call, rp_array *arrays, size_t count) {
     rp_writer elements = {0};
     for (size_t i = 0; i < count; i++) {
-        rp_write(&elements, arrays[i].data, bytes_of(&arrays[i]));
+        rp_write(&elements, arrays[i].data, rp_array_bytes(&arrays[i]));
         free(arrays[i].data);
     }
     report_bytes(call, RP_SERVER_READ, elements.size);

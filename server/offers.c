@@ -65,9 +65,7 @@ rp_status rp_offers_add(rp_offers *offers, const rp_guest *owner, rp_array *arra
                         rp_secret *out_capability) {
     open_offer *offer = malloc(sizeof *offer);
     if (offer) {
-        *offer = (open_offer){.owner = *owner,
-                              .array = *array,
-                              .bytes = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype)};
+        *offer = (open_offer){.owner = *owner, .array = *array, .bytes = rp_array_bytes(array)};
     }
     rp_status status = offer ? add(offers, offer, out_capability) : rp_out_of_memory();
     if (status) {

@@ -32,7 +32,7 @@ rp_packet *rp_packet_of_array(rp_array *array) {
         &(rp_message){.type = RP_REPLY_ARRAY, .dtype = array->dtype, .shape = array->shape});
     if (packet) {
         packet->tail = array->data;
-        packet->tail_size = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+        packet->tail_size = rp_array_bytes(array);
         array->data = NULL;
     }
     rp_array_release(array);

@@ -2,6 +2,7 @@
  * to judge, so that a mistake has the same outcome on a remote device as on a local one. */
 #include "server/remote.h"
 
+#include "base/dtype.h"
 #include "engine/region.h"
 #include "engine/timings.h"
 #include "server/ranks.h"
@@ -332,7 +333,7 @@ static rp_status copy_arrays(const rp_message *reply, rp_array *out_arrays) {
             }
             return status;
         }
-        size_t size = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+        size_t size = rp_array_bytes(array);
         memcpy(array->data, next, size);
         next += size;
     }

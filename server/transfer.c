@@ -5,7 +5,7 @@
 
 static void report(rp_host *host, const rp_guest *guest, rp_server_event_kind kind,
                    const rp_array *array, int64_t start_ns) {
-    uint64_t bytes = (uint64_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+    uint64_t bytes = rp_array_bytes(array);
     rp_telemetry_report(
         &host->telemetry, guest,
         (rp_server_event){.kind = kind, .bytes = bytes, .duration_ns = rp_now_ns() - start_ns});

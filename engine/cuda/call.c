@@ -1,5 +1,6 @@
 #include "engine/cuda/call.h"
 
+#include "base/dtype.h"
 #include "engine/custom.h"
 #include "graph/custom.h"
 
@@ -14,13 +15,9 @@ typedef struct caller {
     rp_status error; /* the handler's */
 } caller;
 
-static size_t size_of(const rp_array *array) {
-    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
 static rp_status clear_results(const caller *c) {
     for (uint32_t i = c->input_count; i < c->node->operand_count; i++) {
-        RP_TRY(c->medium->clear(c->medium, c->arrays[i].data, size_of(&c->arrays[i])));
+        RP_TRY(c->medium->clear(c->medium, c->arrays[i].data, rp_array_bytes(&c->arrays[i])));
     }
     return RP_OK;
 }
@@ -30,12 +27,13 @@ static rp_status call_on_copies(caller *c, rp_array *copies) {
         const rp_array *array = &c->arrays[i];
         RP_TRY(rp_array_create(array->dtype, array->shape, &copies[i]));
         if (i < c->input_count) {
-            RP_TRY(c->medium->read(c->medium, copies[i].data, array->data, size_of(array)));
+            RP_TRY(c->medium->read(c->medium, copies[i].data, array->data, rp_array_bytes(array)));
         }
     }
     c->error = rp_custom_run(c->node, c->cuda->name, NULL, copies);
     for (uint32_t i = c->input_count; i < c->node->operand_count; i++) {
-        RP_TRY(c->medium->write(c->medium, c->arrays[i].data, copies[i].data, size_of(&copies[i])));
+        RP_TRY(c->medium->write(c->medium, c->arrays[i].data, copies[i].data,
+                                rp_array_bytes(&copies[i])));
     }
     return RP_OK;
 }

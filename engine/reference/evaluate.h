@@ -41,10 +41,6 @@ void rp_outcome_release(rp_outcome *outcome);
 /* For each value, the last node that needs it; RP_NONE if an output or an update does. */
 void rp_find_last_uses(const rp_ir *ir, rp_value *out_last_use);
 
-static inline size_t rp_array_bytes(const rp_array *array) {
-    return (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
 static inline uint64_t rp_array_bits(const rp_array *array, int64_t index) {
     if (array->dtype == RP_F32) {
         uint32_t bits;

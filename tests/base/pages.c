@@ -43,3 +43,24 @@ Test(pages, a_discarded_array_goes_back_to_the_system, .disabled = RP_ADDRESS_SA
     cr_assert_eq(is_resident(data), -1);
     rp_archive_release(archive);
 }
+
+Test(pages, so_does_one_of_many_small_arrays_from_a_file, .disabled = RP_ADDRESS_SANITIZER) {
+    enum {
+        COUNT = 9,
+        BYTES = MIB / 4 + 1
+    };
+    rp_archive *archive = NULL;
+    char *data[COUNT + 1];
+    CHECK_OK(rp_archive_create(&archive));
+    CHECK_OK(rp_archive_reserve(archive, COUNT, COUNT * BYTES));
+    for (int i = 0; i <= COUNT; i++) { /* the last finds no room there */
+        const char name[] = {(char)('a' + i), 0};
+        CHECK_OK(rp_archive_append(archive, name, RP_U8, RP_SHAPE(BYTES), (void **)&data[i]));
+        memset(data[i], i + 1, BYTES);
+    }
+    rp_archive_discard(archive, "b");
+    cr_assert_eq(is_resident(data[1] + BYTES / 2), 0);
+    cr_assert(data[0][BYTES - 1] == 1 && data[2][0] == 3);
+    rp_archive_release(archive);
+    cr_assert_eq(is_resident(data[0]), -1);
+}

@@ -1,6 +1,8 @@
 /* Bad data costs a step, not the model. */
 #include "tests/capture/device_support.h"
 
+#include "base/dtype.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -15,8 +17,8 @@ static void check_same_tensors(const char *path, const char *other_path) {
     for (size_t index = 0; index < rp_archive_count(archive); index++) {
         const char *name = rp_archive_name(archive, index);
         const rp_array *array = rp_archive_find(archive, name);
-        cr_assert_arr_eq(array->data, rp_archive_find(other, name)->data,
-                         (size_t)rp_array_count(array) * rp_dtype_size(array->dtype), "%s", name);
+        cr_assert_arr_eq(array->data, rp_archive_find(other, name)->data, rp_array_bytes(array),
+                         "%s", name);
     }
     rp_archive_release(archive);
     rp_archive_release(other);

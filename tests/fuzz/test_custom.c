@@ -7,6 +7,8 @@
 #include "tests/support/builder.h"
 #include "tests/support/check.h"
 
+#include "base/dtype.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -20,8 +22,7 @@ static rp_value *origins;
 static rp_status copy_inputs(const rp_custom_call *call) {
     for (size_t k = 0; k < call->output_count; k++) {
         const rp_array *input = &call->inputs[k];
-        memcpy(call->outputs[k].data, input->data,
-               (size_t)rp_array_count(input) * rp_dtype_size(input->dtype));
+        memcpy(call->outputs[k].data, input->data, rp_array_bytes(input));
     }
     return RP_OK;
 }

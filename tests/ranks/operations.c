@@ -63,14 +63,10 @@ static void expect_result(const player *p, const trial *t, rp_array *got) {
     rp_array_release(got);
 }
 
-static uint64_t bytes_of(const rp_array *array) {
-    return (uint64_t)rp_array_count(array) * rp_dtype_size(array->dtype);
-}
-
 static rp_payload copy_to_device(const player *p, const rp_array *array) {
     rp_buffer *buffer = NULL;
-    EXPECT_OK(rp_buffer_allocate(p->device, bytes_of(array), &buffer));
-    EXPECT_OK(rp_buffer_write(buffer, 0, array->data, bytes_of(array)));
+    EXPECT_OK(rp_buffer_allocate(p->device, rp_array_bytes(array), &buffer));
+    EXPECT_OK(rp_buffer_write(buffer, 0, array->data, rp_array_bytes(array)));
     return rp_on_device(array->dtype, buffer);
 }
 
@@ -84,7 +80,7 @@ static void call(const player *p, const trial *t, int form) {
     rp_request *request = NULL;
     EXPECT_OK(rp_exchange(p->ranks, t->collective, sent, received, form & 4 ? &request : NULL));
     EXPECT_OK(request ? rp_request_wait(request) : RP_OK);
-    EXPECT_OK(received.buffer ? rp_buffer_read(received.buffer, 0, got.data, bytes_of(&got))
+    EXPECT_OK(received.buffer ? rp_buffer_read(received.buffer, 0, got.data, rp_array_bytes(&got))
                               : RP_OK);
     expect_result(p, t, &got);
     rp_buffer_release(sent.buffer);
@@ -225,7 +221,7 @@ static void buckets(player *p) {
     }
     EXPECT_OK(run_step(p, replay));
     EXPECT_OK(rp_exchange_many(p->ranks, RP_SUM, payloads, TENSORS, NULL));
-    EXPECT_OK(rp_buffer_read(payloads[0].buffer, 0, arrays[0].data, bytes_of(arrays)));
+    EXPECT_OK(rp_buffer_read(payloads[0].buffer, 0, arrays[0].data, rp_array_bytes(arrays)));
     for (int i = 0; i < TENSORS; i++) {
         t.count = lengths[i];
         expect_result(p, &t, &arrays[i]);

@@ -1,5 +1,7 @@
 #include "tests/ranks/scene.h"
 
+#include "base/dtype.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -77,7 +79,7 @@ void expect_same_on_all(const player *p, const rp_array *array) {
     rp_array first = new_array(array->dtype, array->shape);
     EXPECT_OK(rp_exchange(p->ranks, (rp_collective){.kind = RP_BROADCAST}, payload_of(array),
                           payload_of(&first), NULL));
-    size_t size = (size_t)rp_array_count(array) * rp_dtype_size(array->dtype);
+    size_t size = rp_array_bytes(array);
     EXPECT(memcmp(first.data, array->data, size) == 0, "rank %d differs from rank 0", p->rank);
     rp_array_release(&first);
 }
