@@ -21,7 +21,8 @@ struct rp_archive {
     rp_interner positions;
     json_t *metadata;
 
-    /* For the elements that come from a file. Blocks of their own would leave holes in the heap. */
+    /* For the elements that come from a large file. Blocks of their own would leave holes in the
+     * heap. */
     char *shelf;
     size_t shelf_size;
     size_t shelf_used;

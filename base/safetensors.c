@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The format's own bound. */
 enum {
-    LARGEST_HEADER = 100000000
+    LARGEST_HEADER = 100000000, /* the format's own bound */
+    LARGE_FILE = 16 << 20,
 };
 
 static const char *const dtype_names[RP_DTYPE_END] = {
@@ -202,7 +202,9 @@ static rp_status read_archive(loader *load) {
     RP_TRY(rp_archive_create(&load->archive));
     RP_TRY(read_header(load));
     RP_TRY(rp_status_prefix(parse_header(load), "%s", load->file.path));
-    RP_TRY(rp_archive_reserve(load->archive, load->count, load->file.size - load->data_start));
+    uint64_t bytes = load->file.size - load->data_start;
+    /* A small file is loaded sooner into the heap, whose memory is used again. */
+    RP_TRY(bytes >= LARGE_FILE ? rp_archive_reserve(load->archive, load->count, bytes) : RP_OK);
     for (size_t i = 0; i < load->count; i++) {
         const description *tensor = &load->tensors[i];
         void *data = NULL;

@@ -110,11 +110,11 @@ bool rp_kernel_walks_as_one(const rp_kernel *kernel, const bool *marked, uint32_
 }
 
 static bool is_inline_math(rp_op op) {
-    return op >= RP_OP_EXP && op <= RP_OP_LOG1P;
+    return op >= RP_OP_EXP && op <= RP_OP_COS;
 }
 
 bool rp_op_calls_library(rp_op op, rp_dtype dtype) {
-    bool always = (op > RP_OP_LOG1P && op <= RP_OP_ATANH) || op == RP_OP_POW || op == RP_OP_ATAN2 ||
+    bool always = (op > RP_OP_COS && op <= RP_OP_ATANH) || op == RP_OP_POW || op == RP_OP_ATAN2 ||
                   op == RP_OP_TRUNC_MOD;
     return rp_dtype_is_float(dtype) && (always || (dtype == RP_F64 && is_inline_math(op)));
 }

@@ -18,8 +18,8 @@ ref apply_op(builder *b, rp_op op, rp_dtype dtype, ref x, ref y);
 /* Word 0 of Philox4x32-10. All three are i64. */
 ref random_bits(builder *b, ref element, ref seed, ref counter);
 
-/* math.c: exp, expm1, log, log1p, tanh, erf or sigmoid of f32, within 4 ULP; and any float op by
- * way of libm. */
+/* math.c: exp, expm1, log, log1p, tanh, erf, sigmoid, sin or cos of f32, within 4 ULP; and any
+ * float op by way of libm. */
 ref inline_math(builder *b, rp_op op, ref x);
 ref library_math(builder *b, rp_op op, ref x, ref y);
 

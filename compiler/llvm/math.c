@@ -185,6 +185,36 @@ static ref inline_sigmoid(builder *b, ref x) {
                   multiply_add(b, minus(b, a, parts.r), power_of_two(b, parts.biased), top));
 }
 
+/* sin(x + phase pi), as the sine of a rest of at most pi / 2, in f64 and by Taylor's series. The
+ * first part of pi is so short that its product with the turns is exact. */
+static ref shifted_sine(builder *b, ref narrow, double phase) {
+    ref x = cast(b, RP_F32, RP_F64, narrow);
+    ref rounder = real_like(x, 0x1.8p52);
+    ref shifted = plus(b, multiply_add(b, x, real_like(x, M_1_PI), real_like(x, phase)), rounder);
+    ref turns = minus(b, minus(b, shifted, rounder), real_like(x, phase));
+    ref r = multiply_add(b, turns, real_like(x, -0x1.921fb544p1), x);
+    r = multiply_add(b, turns, real_like(x, -0x1.0b4611a626331p-33), r);
+    ref sine = times(b, r,
+                     POLYNOMIAL(b, times(b, r, r), 1, -1.0 / 6, 1.0 / 120, -1.0 / 5040,
+                                1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800));
+    LLVMTypeRef word = integer_type(b, 64);
+    ref sign = with(b, LLVMShl, convert(b, LLVMBitCast, shifted, word), 63);
+    sine = binary(b, LLVMXor, convert(b, LLVMBitCast, sine, word), sign);
+    return cast(b, RP_F64, RP_F32, convert(b, LLVMBitCast, sine, element_of(x)));
+}
+
+/* Huge arguments are rare, and left to the library. */
+static ref inline_circular(builder *b, rp_op op, ref x) {
+    ref result = variable(b, shifted_sine(b, x, op == RP_OP_COS ? 0.5 : 0));
+    ref is_huge =
+        compare_reals(b, LLVMRealOGE, apply_intrinsic(b, "llvm.fabs", x), real_like(x, 0x1p20));
+    ref all = LLVMBuildBitCast(b->at, is_huge, integer_type(b, lanes_of(x)), "");
+    IF(b, compare(b, LLVMIntNE, all, integer_like(all, 0))) {
+        set(b, result, choose(b, is_huge, library_math(b, op, x, NULL), get(b, result)));
+    }
+    return get(b, result);
+}
+
 ref inline_math(builder *b, rp_op op, ref x) {
     static ref (*const functions[])(builder *, ref) = {
         [RP_OP_EXP] = inline_exp,         [RP_OP_LOG] = inline_log,
@@ -192,7 +222,7 @@ ref inline_math(builder *b, rp_op op, ref x) {
         [RP_OP_SIGMOID] = inline_sigmoid, [RP_OP_EXPM1] = inline_expm1,
         [RP_OP_LOG1P] = inline_log1p,
     };
-    return functions[op](b, x);
+    return op == RP_OP_SIN || op == RP_OP_COS ? inline_circular(b, op, x) : functions[op](b, x);
 }
 
 /* Not a builtin, so that LLVM does not turn it into a call of something that the loader lacks. */

@@ -101,3 +101,11 @@ Test(math, erf_is_within_4_ulp) {
 Test(math, sigmoid_is_within_4_ulp) {
     check_function(rp_sigmoid, sigmoid);
 }
+
+Test(math, sin_is_within_4_ulp) {
+    check_function(rp_sin, sin);
+}
+
+Test(math, cos_is_within_4_ulp) {
+    check_function(rp_cos, cos);
+}
