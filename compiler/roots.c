@@ -17,6 +17,7 @@ typedef struct demand {
     uint32_t uses;
     bool repeated; /* some element more than once */
     bool packed;   /* as the operand of a matmul or of attention */
+    bool repacked; /* as the first operand of a matmul, which is packed for each block of columns */
 } demand;
 
 /* What an inlined value reads. */
@@ -191,6 +192,7 @@ static demand *find_demands(const rp_fusion *f) {
             operand->uses += same_element ? 0 : passed.uses;
             operand->repeated |= passed.repeated || (node->op == RP_OP_GATHER && i == 0);
             operand->packed |= passed.packed;
+            operand->repacked |= passed.repacked || (node->op == RP_OP_MATMUL && i == 0);
         }
     }
     return demands;
@@ -207,7 +209,7 @@ static bool is_worth_storing(uint32_t cost, demand wanted, supply reads) {
         return false;
     }
     /* The gradient of a pool is much larger than what it is quickly made from. */
-    if (!reads.in_full && reads.work <= MOST_SPREAD && !wanted.repeated &&
+    if (!reads.in_full && reads.work <= MOST_SPREAD && !wanted.repeated && !wanted.repacked &&
         cost <= MOST_INLINED / 3) {
         return false;
     }
