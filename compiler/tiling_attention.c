@@ -1,7 +1,7 @@
 /* A task of attention is a block of queries. The gradient sums over queries as well as over keys,
  * so its task is a whole head, unless there are too few of those. Then it is a range of positions,
  * and gives the gradients of the queries and the keys there. Two tasks compute the scores where
- * their ranges cross, which makes up to seven products of five. */
+ * their ranges cross, which makes up to seven products of five, unless one call has both. */
 #include "compiler/tiling.h"
 
 #include "base/arithmetic.h"

@@ -308,10 +308,21 @@ static void differentiate_block(const attention *a, ref owns_queries, ref owns_k
     }
 }
 
-/* The positions whose gradients a task gives. A head's last task takes all that are left. */
-static span owned_range(builder *b, span piece) {
-    ref is_last = compare(b, LLVMIntEQ, piece.end, whole_span(b, piece.axes).end);
-    piece.end = choose(b, is_last, number(b, INT64_MAX), piece.end);
+/* The tasks of one call that have the same head are all done by the first, which saves computing
+ * scores twice and changes no sum. */
+static ref leads(builder *b, span piece) {
+    return binary(b, LLVMOr, compare(b, LLVMIntEQ, b->task, b->first_task),
+                  compare(b, LLVMIntEQ, piece.begin, number(b, 0)));
+}
+
+/* The positions whose gradients those tasks give. A head's last task takes all that are left. */
+static span owned_range(builder *b, span piece, int64_t chunk) {
+    ref length = whole_span(b, piece.axes).end;
+    ref tasks =
+        least(b, minus(b, b->end_task, b->task), count_pieces(b, whole_span(b, piece.axes), chunk));
+    piece.end = plus(b, piece.begin, with(b, LLVMMul, tasks, chunk));
+    piece.end =
+        choose(b, compare(b, LLVMIntSGE, piece.end, length), number(b, INT64_MAX), piece.end);
     return piece;
 }
 
@@ -368,7 +379,9 @@ void emit_attention_task(builder *b, const site *outer, const span *pieces) {
     place(b, &a.head, pieces[1].axes, pieces[1].begin);
     pack_keys_unless_packed(&a, pieces[1]);
     if (a.parts.is_gradient) {
-        emit_gradient(&a, owned_range(b, pieces[2]));
+        IF(b, leads(b, pieces[2])) {
+            emit_gradient(&a, owned_range(b, pieces[2], b->tiling->cuts[2].chunk));
+        }
     } else {
         a.queries = pieces[2];
         emit_attention(&a);

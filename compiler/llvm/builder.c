@@ -224,8 +224,7 @@ static ref mask_or_all(builder *b, ref mask, int lanes) {
     if (!mask || LLVMIsConstant(mask)) {
         return mask ? mask : LLVMConstAllOnes(vector_of(integer_type(b, 1), lanes));
     }
-    return binary(b, LLVMOr, mask,
-                  compare(b, LLVMIntSLT, LLVMGetParam(b->function, 1), number(b, 0)));
+    return binary(b, LLVMOr, mask, compare(b, LLVMIntSLT, b->first_task, number(b, 0)));
 }
 
 ref load(builder *b, LLVMTypeRef element, int lanes, ref address, ref mask) {

@@ -23,6 +23,9 @@ typedef struct builder {
     ref function;
     ref *words;
     ref scratch;
+    ref first_task; /* of the call */
+    ref task;
+    ref end_task;
 } builder;
 
 /* In a register, a bool is an i1, and an f16 or a bf16 is the float that it equals. */

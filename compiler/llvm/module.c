@@ -23,6 +23,8 @@ static void begin_function(builder *b) {
     /* Or else a spilled vector may lie across two lines of the cache. */
     add_attribute(b, b->function, "alignstack", (uint64_t)b->target->vector_bytes);
     LLVMPositionBuilderAtEnd(b->at, LLVMAppendBasicBlockInContext(b->context, b->function, ""));
+    b->first_task = LLVMGetParam(b->function, 1);
+    b->end_task = LLVMGetParam(b->function, 2);
     b->scratch = LLVMGetParam(b->function, 3);
     uint32_t count = b->kernel->argument_count + b->kernel->parameter_count;
     b->words = RP_NEW(b->arena, ref, count);
@@ -40,9 +42,9 @@ static rp_status emit_function(void *context) {
     b->tiling = tiling;
     begin_function(b);
     site outer = outermost_site(b);
-    FOR(b, task, LLVMGetParam(b->function, 1), LLVMGetParam(b->function, 2), 1) {
+    FOR(b, task, b->first_task, b->end_task, 1) {
         span pieces[RP_CUTS];
-        ref rest = task.index;
+        ref rest = b->task = task.index;
         for (int i = RP_CUTS; i-- > 0;) {
             span all = whole_span(b, tiling->cuts[i].axes);
             ref count = at_least_one(b, count_pieces(b, all, tiling->cuts[i].chunk));
