@@ -12,9 +12,7 @@
 #include "compiler/shape.h"
 #include "graph/custom.h"
 
-#include <stdlib.h>
 #include <string.h>
-#define K(n, d) (getenv(n) ? atoi(getenv(n)) : (d))
 
 enum {
     MOST_COST = 400
@@ -170,10 +168,11 @@ static void find_sources(grouper *g, rp_value root) {
     }
 }
 
+/* Only matmuls with an operand in common gain by sharing a kernel. */
 static bool are_siblings(const grouper *g, const cluster *a, const cluster *b) {
     const rp_node *left = rp_ir_node(g->ir, a->anchor);
     const rp_node *right = rp_ir_node(g->ir, b->anchor);
-    return 1 && a->products + b->products <= RP_MOST_SIBLINGS &&
+    return a->products + b->products <= RP_MOST_SIBLINGS &&
            rp_type_equal(&left->type, &right->type) &&
            (left->operands[0] == right->operands[0] || left->operands[1] == right->operands[1]);
 }

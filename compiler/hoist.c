@@ -14,14 +14,9 @@ typedef struct kin {
     size_t inherited; /* bytes for each element, of the roots whose only heir it is */
 } kin;
 
-static bool follows(const rp_node *node) {
-    return node->op == RP_OP_RESHAPE ||
-           rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
-}
-
 static kin find_family(const rp_fusion *f, const kin *kins, rp_value value) {
     const rp_node *node = rp_ir_node(f->ir, value);
-    kin found = {.is_pure = follows(node), .heir = RP_NONE};
+    kin found = {.is_pure = rp_keeps_order(node), .heir = RP_NONE};
     for (uint32_t i = 0; i < rp_node_input_count(node); i++) {
         const kin *operand = &kins[node->operands[i]];
         if (operand->family) {
@@ -32,7 +27,7 @@ static kin find_family(const rp_fusion *f, const kin *kins, rp_value value) {
         }
     }
     bool is_computed = found.family || f->values[value].role >= RP_ROLE_ROOT;
-    found.family = is_computed && !(follows(node) && found.family) ? value : found.family;
+    found.family = is_computed && !(rp_keeps_order(node) && found.family) ? value : found.family;
     return found;
 }
 

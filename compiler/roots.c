@@ -9,7 +9,7 @@
 enum {
     MOST_INLINED = 96,    /* cost of one root's tree, which also bounds recursion over it */
     MOST_RECOMPUTED = 12, /* cost of a value that is computed again wherever it is used */
-    MOST_SPREAD = 4,      /* likewise, of what follows the broadcasts in one that reads no more */
+    MOST_SPREAD = 4,      /* likewise, of the work on broadcasts in a value that reads only those */
 };
 
 /* How a value's consumers would evaluate it if it were inlined. */

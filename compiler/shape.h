@@ -20,6 +20,12 @@ double rp_nominal_count(const rp_type *type);
 /* `type`, with an extent of 1 on the axes in the mask. */
 rp_type rp_type_collapse(rp_type type, unsigned axes);
 
+/* Whether each of its elements comes from those at the same row-major position. */
+static inline bool rp_keeps_order(const rp_node *node) {
+    return node->op == RP_OP_RESHAPE ||
+           rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
+}
+
 /* The axes that a broadcast from `from` to `to` repeats. */
 unsigned rp_repeated_axes(const rp_type *from, const rp_type *to);
 

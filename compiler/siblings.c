@@ -28,11 +28,6 @@ typedef struct record {
     rp_value parts[RP_MOST_SIBLINGS]; /* in the new graph */
 } record;
 
-static bool follows(const rp_node *node) {
-    return node->op == RP_OP_RESHAPE ||
-           rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
-}
-
 static int count_parts(const rp_space *partition) {
     rp_type parts = rp_type_collapse(partition->shape, ~partition->reduced);
     double count = rp_nominal_count(&parts);
@@ -82,15 +77,17 @@ static void find_partitions(const rp_ir *ir, record *records) {
         }
         own->is_wanted_whole |= other_uses[value] > 0;
         own->partition = own->is_wanted_whole ? (rp_space){0} : own->partition;
-        for (uint32_t i = 0; i < node->operand_count && (follows(node) || takes_apart(node)); i++) {
+        for (uint32_t i = 0; i < node->operand_count && (rp_keeps_order(node) || takes_apart(node));
+             i++) {
             other_uses[node->operands[i]]--;
             want(ir, &records[node->operands[i]],
-                 follows(node) ? own->partition : partition_by(ir, node, &(int){0}));
+                 rp_keeps_order(node) ? own->partition : partition_by(ir, node, &(int){0}));
         }
     }
 }
 
-/* Which operand of the matmul has the parts, and how; -1 if they are neither rows nor columns. */
+/* The operand of the matmul that has the parts, whose partition `partition` becomes; -1 if they are
+ * neither rows nor columns. */
 static int find_side(const rp_ir *ir, const rp_node *matmul, rp_space *partition) {
     rp_extents *table = ir->extents;
     const rp_extent *result = matmul->type.shape;
@@ -135,7 +132,7 @@ static void find_origin(const rp_ir *ir, record *records, rp_value value) {
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const record *operand = &records[node->operands[i]];
         own->level = (uint32_t)rp_max_i64(own->level, operand->level + (node->op == RP_OP_MATMUL));
-        if (follows(node)) {
+        if (rp_keeps_order(node)) {
             follow(records, own, operand);
         }
     }
@@ -191,6 +188,18 @@ static rp_value emit_follower(rp_rewriter *r, const rp_node *old, const rp_space
     return old->op == RP_OP_RESHAPE ? operands[0] : rp_emit_like(r, old, operands);
 }
 
+/* A sum starts from 0, so that it is never -0. */
+static rp_value combine_parts(rp_rewriter *r, const record *whole, rp_op combiner) {
+    rp_value result = whole->parts[0];
+    if (combiner == RP_OP_ADD) {
+        result = RP_APPLY(r, ADD, rp_emit_number_like(r, result, 0), result);
+    }
+    for (int i = 1; i < count_parts(&whole->partition); i++) {
+        result = rp_emit_op(r, combiner, RP_OPERANDS(result, whole->parts[i]), NULL, 0);
+    }
+    return result;
+}
+
 /* A value in parts is emitted whole as well, which nothing then uses. */
 static rp_value part_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     record *records = r->context;
@@ -206,19 +215,14 @@ static rp_value part_node(rp_rewriter *r, rp_value value, const rp_node *node) {
     const record *whole = &records[old->operands[0]];
     int first = 0;
     partition_by(r->from, old, &first);
-    rp_value result = whole->parts[first];
-    for (int i = 1; node->op == RP_OP_REDUCE && i < count_parts(&whole->partition); i++) {
-        result = rp_emit_op(r, (rp_op)node->attributes[RP_COMBINER],
-                            RP_OPERANDS(result, whole->parts[i]), NULL, 0);
-    }
-    return result;
+    return node->op == RP_OP_SLICE ? whole->parts[first]
+                                   : combine_parts(r, whole, (rp_op)node->attributes[RP_COMBINER]);
 }
 
 rp_ir *rp_make_siblings(const rp_ir *ir, const rp_target *target) {
     (void)target;
     record *records = RP_NEW(ir->extents->arena, record, ir->nodes.count);
-    if (1)
-        find_partitions(ir, records);
+    find_partitions(ir, records);
     for (rp_value value = 0; value < ir->nodes.count; value++) {
         find_origin(ir, records, value);
     }

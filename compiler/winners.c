@@ -1,8 +1,7 @@
 /* The gradient of a max pool reaches only the winner of each window. What is done to it next can
  * often be done before, to the few elements that are not 0: the test of a ReLU, since the winner is
  * the window's maximum, and the sum for a bias. Then neither the image nor its gradient need be
- * kept.
- */
+ * kept. */
 #include "compiler/passes.h"
 
 #include "base/arithmetic.h"

@@ -136,3 +136,22 @@ Test(siblings, a_generic_plan_pools_any_batch) {
     rp_replay_release(replay);
     rp_device_release(device);
 }
+
+Test(siblings, a_sum_of_parts_that_are_all_minus_zero_is_zero) {
+    rp_capture *capture = rp_capture_begin();
+    rp_tensor *zeros = rp_neg(gates_of(capture, &(gated){2, 2, 64, .dtype = RP_F32}));
+    rp_tensor *sums = rp_sum(rp_reshape(zeros, RP_SHAPE(2, 2, 32)), RP_AXES(1), false);
+    rp_device *device = device_for_target(0);
+    rp_replay *replay = replay_of(device, graph_giving(capture, sums));
+    static float nothing[2 * 64];
+    CHECK_OK(rp_replay_write(replay, "x", &(rp_array){RP_F32, RP_SHAPE(2, 2), nothing}));
+    CHECK_OK(rp_replay_write(replay, "w", &(rp_array){RP_F32, RP_SHAPE(64, 2), nothing}));
+    CHECK_OK(rp_replay_write(replay, "b", &(rp_array){RP_F32, RP_SHAPE(64), nothing}));
+    CHECK_OK(rp_replay_run(replay));
+    rp_array y;
+    CHECK_OK(rp_replay_read(replay, "y", &y));
+    cr_assert_arr_eq(y.data, nothing, rp_array_bytes(&y));
+    rp_array_release(&y);
+    rp_replay_release(replay);
+    rp_device_release(device);
+}
