@@ -18,7 +18,8 @@
 #include <string.h>
 
 enum {
-    MOST_ADDED_TAPS = 64
+    MOST_ADDED_TAPS = 64,
+    LEAST_PATCH = 4, /* along each axis */
 };
 
 typedef struct convolver {
@@ -283,6 +284,16 @@ static rp_value convolve_depthwise(const convolver *c, rp_op op, rp_value first,
     return as_image(c, move_axis(c, weigh_windows(c, windows, w, 1), 1, 0), backward ? c->x : c->y);
 }
 
+/* Such windows, as of a vision transformer's first layer, are no larger than the image. */
+static bool cuts_patches(const convolver *c) {
+    bool cuts = true;
+    for (int i = 0; i < c->spatial; i++) {
+        double size = rp_nominal(c->w.shape[2 + i]);
+        cuts &= size >= LEAST_PATCH && (double)c->geometry.stride[i] >= size;
+    }
+    return cuts;
+}
+
 rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
     rp_value first = node->operands[0];
     rp_value second = node->operands[1];
@@ -300,6 +311,7 @@ rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
     rp_type positions = rp_type_collapse(c.y, 1U << 1);
     c.follows_weights = c.taps == 1 || rp_nominal_count(&positions) * (double)c.geometry.groups <=
                                            rp_nominal(c.w.shape[0]);
+    c.follows_weights |= node->op != RP_OP_CONVOLUTION_DX && cuts_patches(&c);
     if (node->op == RP_OP_CONVOLUTION) {
         return convolve(&c, first, second);
     }

@@ -159,11 +159,10 @@ static void check_convolutions(const convolution *convolutions, size_t count) {
 }
 
 Test(contractions, convolutions_of_many_positions_are_exact_with_their_gradients) {
-    static const convolution convolutions[] = {{7, 5, 19, 9, 3, 1, 1, RP_F32},
-                                               {2, 6, 15, 10, 5, 2, 2, RP_F32},
-                                               {5, 12, 26, 12, 3, 1, 3, RP_F32},
-                                               {40, 1, 30, 7, 5, 1, 1, RP_F32},
-                                               {2, 7, 9, 33, 3, 1, 1, RP_BF16}};
+    static const convolution convolutions[] = {
+        {7, 5, 19, 9, 3, 1, 1, RP_F32},   {2, 6, 15, 10, 5, 2, 2, RP_F32},
+        {5, 12, 26, 12, 3, 1, 3, RP_F32}, {40, 1, 30, 7, 5, 1, 1, RP_F32},
+        {2, 7, 9, 33, 3, 1, 1, RP_BF16},  {3, 6, 17, 10, 4, 4, 2, RP_F32}};
     check_convolutions(convolutions, RP_COUNT_OF(convolutions));
 }
 
