@@ -18,6 +18,8 @@ typedef struct rp_cut {
 /* A task is one piece of each cut. The last cut's piece changes fastest. */
 #define RP_CUTS 3
 
+#define RP_MOST_LANES 64
+
 /* A loop takes wide steps while it can, and narrow ones after; the last may be masked. */
 typedef struct rp_lanes {
     int wide;

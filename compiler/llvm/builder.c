@@ -53,8 +53,8 @@ ref integer_like(ref x, int64_t value) {
 }
 
 ref lane_numbers(LLVMTypeRef element, int first, int lanes) {
-    ref numbers[MOST_LANES];
-    assert(lanes <= MOST_LANES);
+    ref numbers[RP_MOST_LANES];
+    assert(lanes <= RP_MOST_LANES);
     for (int lane = 0; lane < lanes; lane++) {
         numbers[lane] = LLVMConstInt(element, (unsigned)(first + lane), false);
     }
@@ -281,6 +281,20 @@ block begin_if(builder *b, ref condition) {
     LLVMBuildCondBr(b->at, condition, body, after);
     LLVMPositionBuilderAtEnd(b->at, body);
     return (block){.open = true, .after = after};
+}
+
+block begin_rare_if(builder *b, ref condition) {
+    ref arguments[] = {condition, LLVMConstNull(LLVMTypeOf(condition))};
+    return begin_if(b, call_intrinsic(b, "llvm.expect", (LLVMTypeRef[]){LLVMTypeOf(condition)}, 1,
+                                      arguments, 2));
+}
+
+void begin_else(builder *b, block *test) {
+    LLVMBasicBlockRef otherwise = test->after;
+    test->after = LLVMAppendBasicBlockInContext(b->context, b->function, "");
+    LLVMBuildBr(b->at, test->after);
+    LLVMMoveBasicBlockAfter(otherwise, LLVMGetInsertBlock(b->at));
+    LLVMPositionBuilderAtEnd(b->at, otherwise);
 }
 
 /* The test is at the bottom, and once more before the loop. */

@@ -7,7 +7,6 @@
 
 #include <llvm-c/Core.h>
 
-#define MOST_LANES 64
 #define MOST_SQUARE 16
 
 typedef LLVMValueRef ref;
@@ -105,6 +104,8 @@ typedef struct block {
 } block;
 
 block begin_if(builder *b, ref condition);
+block begin_rare_if(builder *b, ref condition);
+void begin_else(builder *b, block *test);
 block begin_loop(builder *b, ref begin, ref end, int64_t step);
 void end_block(builder *b, block *inner);
 

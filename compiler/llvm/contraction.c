@@ -279,24 +279,21 @@ static void emit_row_of_tiles(const contraction *c, ref first_row) {
         return;
     }
     ref is_full = compare(b, LLVMIntSLE, with(b, LLVMAdd, first_row, height), c->rows.end);
-    IF(b, is_full) {
-        emit_tiles(c, first_row, height, false);
-    }
-    IF(b, LLVMBuildNot(b->at, is_full, "")) {
-        emit_tiles(c, first_row, (int)(all_rows % height), false);
-    }
+    block test = begin_if(b, is_full);
+    emit_tiles(c, first_row, height, false);
+    begin_else(b, &test);
+    emit_tiles(c, first_row, (int)(all_rows % height), false);
+    end_block(b, &test);
 }
 
 static void emit_row_in_pairs_if_possible(const contraction *c, ref first_row) {
     builder *b = c->b;
-    ref is_possible = are_paired(c);
-    IF(b, is_possible) {
-        contraction paired = in_pairs(c);
-        emit_row_of_tiles(&paired, first_row);
-    }
-    IF(b, LLVMBuildNot(b->at, is_possible, "")) {
-        emit_row_of_tiles(c, first_row);
-    }
+    block test = begin_if(b, are_paired(c));
+    contraction paired = in_pairs(c);
+    emit_row_of_tiles(&paired, first_row);
+    begin_else(b, &test);
+    emit_row_of_tiles(c, first_row);
+    end_block(b, &test);
 }
 
 static void emit_block(const contraction *c, span batch) {

@@ -16,8 +16,11 @@
 #define ROUNDER 0x1.8p23
 
 enum {
-    BIAS = 127
-}; /* of an f32's exponent */
+    BIAS = 127,    /* of an f32's exponent */
+    MODERATE = 87, /* up to which exp(x) and exp(-x) are normal */
+};
+
+typedef ref function(builder *b, ref x);
 
 #define POLYNOMIAL(b, x, ...)                                                                      \
     horner(b, x, (const double[]){__VA_ARGS__}, RP_COUNT_OF(((const double[]){__VA_ARGS__})))
@@ -93,22 +96,61 @@ static ref power_of_two(builder *b, ref biased_exponent) {
     return float_of(b, with(b, LLVMShl, biased_exponent, 23));
 }
 
+/* Whether a lane's magnitude is over the limit, or it is NaN. */
+static ref any_exceeds(builder *b, ref x, double limit) {
+    ref size = bits_of(b, apply_intrinsic(b, "llvm.fabs", x));
+    while (lanes_of(size) * (int)sizeof(float) > b->target->vector_bytes) {
+        int half = lanes_of(size) / 2;
+        ref low = some_lanes(b, size, 0, half);
+        ref high = some_lanes(b, size, half, half);
+        size = choose(b, compare(b, LLVMIntSGT, low, high), low, high);
+    }
+    ref exceeds = compare(b, LLVMIntSGT, size, bits_of(b, real_like(x, limit)));
+    exceeds = LLVMBuildBitCast(b->at, exceeds, integer_type(b, lanes_of(size)), "");
+    return compare(b, LLVMIntNE, exceeds, integer_like(exceeds, 0));
+}
+
+/* Much of a function's work is for the ends of its range. Several vectors at once can afford a test
+ * for those, and a form without that work, which must give the same bits. So their
+ * biases must be both odd, or a tie in rounding n would go different ways. */
+static ref by_range(builder *b, ref x, function *moderate, function *general) {
+    if (lanes_of(x) * (int)sizeof(float) <= b->target->vector_bytes) {
+        return general(b, x);
+    }
+    ref result = variable(b, x);
+    block test = begin_rare_if(b, any_exceeds(b, x, MODERATE));
+    set(b, result, general(b, x));
+    begin_else(b, &test);
+    set(b, result, moderate(b, x));
+    end_block(b, &test);
+    return get(b, result);
+}
+
+static ref moderate_exp(builder *b, ref x) {
+    reduction parts = reduce(b, 1, x, BIAS);
+    return times(b, reduced_exp(b, parts), power_of_two(b, parts.biased));
+}
+
 /* A zero is chosen and not computed, since underflow is slow and masked scores are common. Without
  * an instruction for it, 2^n is applied in two halves, since it may lie outside the normal range.
  */
-static ref inline_exp(builder *b, ref x) {
+static ref general_exp(builder *b, ref x) {
     ref vanishes = is_below(b, x, -104);
-    reduction parts =
-        reduce(b, 1, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), 2 * BIAS);
+    reduction parts = reduce(b, 1, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), BIAS);
     ref power = reduced_exp(b, parts);
     if (b->target->scales && lanes_of(x) >= 16) {
         power = scale_natively(b, power, parts.n);
     } else {
-        ref half = with(b, LLVMLShr, parts.biased, 1);
-        power = times(b, times(b, power, power_of_two(b, half)),
-                      power_of_two(b, minus(b, parts.biased, half)));
+        ref both = with(b, LLVMAdd, parts.biased, BIAS);
+        ref half = with(b, LLVMLShr, both, 1);
+        power =
+            times(b, times(b, power, power_of_two(b, half)), power_of_two(b, minus(b, both, half)));
     }
     return choose(b, vanishes, real_like(x, 0), power);
+}
+
+static ref inline_exp(builder *b, ref x) {
+    return by_range(b, x, moderate_exp, general_exp);
 }
 
 /* log(2^n (1 + f)) is n ln 2 + log(1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
@@ -169,20 +211,32 @@ static ref inline_erf(builder *b, ref x) {
                           0.0051871622, -0.00079978531, 7.80690316e-05);
     ref far = POLYNOMIAL(b, minus(b, a, one), -1.84960556, -2.63896275, -0.843172371, -0.0412621647,
                          0.00945243984, -0.00148067914, 8.99247971e-05);
-    reduction parts = reduce(b, 1, far, BIAS);
-    far = minus(b, one, times(b, reduced_exp(b, parts), power_of_two(b, parts.biased)));
+    far = minus(b, one, moderate_exp(b, far));
     return with_sign_of(b, choose(b, is_below(b, a, 1), multiply_add(b, near, a, a), far), x);
 }
 
 /* exp(-r) is (a - r) / (a + r), where a = r coth(r / 2) needs only a short polynomial, and that
- * division becomes part of the one in 1 / (1 + exp(-x)). Both sides of the fraction are made 2^32
- * times smaller, so that the divisor is still finite where the result is subnormal. */
-static ref inline_sigmoid(builder *b, ref x) {
-    reduction parts = reduce(b, -1, at_least(b, at_most(b, x, 20), -105), BIAS - 32);
+ * division becomes part of the one in 1 / (1 + exp(-x)). Both sides of the fraction are made
+ * 2^shift times smaller. */
+static ref sigmoid_fraction(builder *b, ref x, int shift) {
+    reduction parts = reduce(b, -1, x, BIAS - shift);
     ref a = POLYNOMIAL(b, times(b, parts.r, parts.r), 2, 0.16666618, -0.00276601058);
-    ref top = times(b, plus(b, a, parts.r), real_like(x, 0x1p-32));
+    ref top = times(b, plus(b, a, parts.r), real_like(x, ldexp(1, -shift)));
     return binary(b, LLVMFDiv, top,
                   multiply_add(b, minus(b, a, parts.r), power_of_two(b, parts.biased), top));
+}
+
+static ref moderate_sigmoid(builder *b, ref x) {
+    return sigmoid_fraction(b, x, 0);
+}
+
+/* The divisor is still finite where the result is subnormal. */
+static ref general_sigmoid(builder *b, ref x) {
+    return sigmoid_fraction(b, at_least(b, at_most(b, x, 20), -105), 32);
+}
+
+static ref inline_sigmoid(builder *b, ref x) {
+    return by_range(b, x, moderate_sigmoid, general_sigmoid);
 }
 
 /* sin(x + phase pi), as the sine of a rest of at most pi / 2, in f64 and by Taylor's series. The
@@ -207,16 +261,15 @@ static ref shifted_sine(builder *b, ref narrow, double phase) {
 static ref inline_circular(builder *b, rp_op op, ref x) {
     ref result = variable(b, shifted_sine(b, x, op == RP_OP_COS ? 0.5 : 0));
     ref is_huge =
-        compare_reals(b, LLVMRealOGE, apply_intrinsic(b, "llvm.fabs", x), real_like(x, 0x1p20));
-    ref all = LLVMBuildBitCast(b->at, is_huge, integer_type(b, lanes_of(x)), "");
-    IF(b, compare(b, LLVMIntNE, all, integer_like(all, 0))) {
+        compare_reals(b, LLVMRealOGT, apply_intrinsic(b, "llvm.fabs", x), real_like(x, 0x1p20));
+    IF(b, any_exceeds(b, x, 0x1p20)) {
         set(b, result, choose(b, is_huge, library_math(b, op, x, NULL), get(b, result)));
     }
     return get(b, result);
 }
 
 ref inline_math(builder *b, rp_op op, ref x) {
-    static ref (*const functions[])(builder *, ref) = {
+    static function *const functions[] = {
         [RP_OP_EXP] = inline_exp,         [RP_OP_LOG] = inline_log,
         [RP_OP_TANH] = inline_tanh,       [RP_OP_ERF] = inline_erf,
         [RP_OP_SIGMOID] = inline_sigmoid, [RP_OP_EXPM1] = inline_expm1,
@@ -230,14 +283,14 @@ static ref library_function(builder *b, rp_op op, LLVMTypeRef element, unsigned 
     char name[16];
     snprintf(name, sizeof name, "%s%s", op == RP_OP_TRUNC_MOD ? "fmod" : rp_op_describe(op)->name,
              LLVMGetTypeKind(element) == LLVMFloatTypeKind ? "f" : "");
-    ref function = LLVMGetNamedFunction(b->module, name);
-    if (!function) {
-        function = LLVMAddFunction(
+    ref callee = LLVMGetNamedFunction(b->module, name);
+    if (!callee) {
+        callee = LLVMAddFunction(
             b->module, name,
             LLVMFunctionType(element, (LLVMTypeRef[]){element, element}, arity, false));
-        add_attribute(b, function, "nobuiltin", 0);
+        add_attribute(b, callee, "nobuiltin", 0);
     }
-    return function;
+    return callee;
 }
 
 /* By way of exp(-|x|), which cannot overflow. */
@@ -255,7 +308,7 @@ ref library_math(builder *b, rp_op op, ref x, ref y) {
     unsigned arity = y ? 2 : 1;
     int lanes = y && lanes_of(y) > 1 ? lanes_of(y) : lanes_of(x);
     LLVMTypeRef element = element_of(x);
-    ref function = library_function(b, op, element, arity);
+    ref callee = library_function(b, op, element, arity);
     ref places[] = {variable(b, splat(b, x, lanes)), y ? variable(b, splat(b, y, lanes)) : NULL};
     FOR(b, lane, number(b, 0), number(b, lanes), 1) {
         ref arguments[2];
@@ -263,7 +316,7 @@ ref library_math(builder *b, rp_op op, ref x, ref y) {
             arguments[i] = load(b, element, 1, element_at(b, element, places[i], lane.index), NULL);
         }
         ref result =
-            LLVMBuildCall2(b->at, LLVMGlobalGetValueType(function), function, arguments, arity, "");
+            LLVMBuildCall2(b->at, LLVMGlobalGetValueType(callee), callee, arguments, arity, "");
         store(b, result, element_at(b, element, places[0], lane.index), NULL);
     }
     return get(b, places[0]);

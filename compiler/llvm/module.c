@@ -11,7 +11,8 @@
 #include <pthread.h>
 
 /* The code is already vectorised, hoisted and unrolled, so little is left for LLVM's optimiser. */
-#define PASSES "mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm)"
+#define PASSES                                                                                     \
+    "lower-expect,mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm)"
 
 static void begin_function(builder *b) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(b->context, 0);

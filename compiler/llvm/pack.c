@@ -77,13 +77,11 @@ static void pack_left_tile(const contraction *c, ref first_row, span depth) {
             pack_left_run(c, first_row, &run, depth, NULL);
             continue;
         }
-        ref is_first = compare(b, LLVMIntEQ, run.position, first_row);
-        IF(b, is_first) {
-            pack_left_run(c, first_row, &run, depth, NULL);
-        }
-        IF(b, LLVMBuildNot(b->at, is_first, "")) {
-            pack_left_run(c, first_row, &run, depth, run.site.tail);
-        }
+        block test = begin_if(b, compare(b, LLVMIntEQ, run.position, first_row));
+        pack_left_run(c, first_row, &run, depth, NULL);
+        begin_else(b, &test);
+        pack_left_run(c, first_row, &run, depth, run.site.tail);
+        end_block(b, &test);
     }
 }
 

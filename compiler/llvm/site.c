@@ -72,7 +72,7 @@ static ref addresses_at(builder *b, const site *s, const rp_instruction *access)
 static ref zeros(builder *b) {
     ref global = LLVMGetNamedGlobal(b->module, "zeros");
     if (!global) {
-        LLVMTypeRef type = LLVMArrayType(integer_type(b, 64), MOST_LANES);
+        LLVMTypeRef type = LLVMArrayType(integer_type(b, 64), RP_MOST_LANES);
         global = LLVMAddGlobal(b->module, type, "zeros");
         LLVMSetInitializer(global, LLVMConstNull(type));
         LLVMSetGlobalConstant(global, true);

@@ -70,6 +70,43 @@ static void check_function(rp_tensor *(*function)(rp_tensor *), double (*exact)(
     }
 }
 
+static rp_array results_for(rp_replay *replay, const float *x) {
+    rp_array y;
+    CHECK_OK(rp_replay_write(replay, "x", &(rp_array){RP_F32, RP_SHAPE(BATCH), (void *)x}));
+    CHECK_OK(rp_replay_run(replay));
+    CHECK_OK(rp_replay_read(replay, "y", &y));
+    return y;
+}
+
+/* Vectors with an extreme element take another way through the function. */
+Test(math, a_result_does_not_depend_on_its_neighbours) {
+    rp_tensor *(*const functions[])(rp_tensor *) = {rp_exp, rp_sigmoid, rp_sin, rp_cos};
+    static float x[2][BATCH];
+    for (int i = 0; i < BATCH; i++) {
+        int halves = 2 * (i / 4) - 249; /* of ln 2, where the rounding of an exponent is a tie */
+        x[0][i] = (float)(halves < 250 ? halves * M_LN2 / 2 : 87 * sin(i));
+        x[1][i] = i % 4 == 0 ? -1e30F : x[0][i];
+    }
+    for (size_t f = 0; f < sizeof functions / sizeof *functions; f++) {
+        rp_device *device = NULL;
+        for (size_t target = 0; (device = device_for_target(target)); target++) {
+            rp_capture *capture = rp_capture_begin();
+            rp_tensor *y = functions[f](rp_capture_input(capture, "x", RP_F32, RP_SHAPE(BATCH)));
+            rp_replay *replay = replay_of(device, graph_giving(capture, y));
+            rp_array ys[] = {results_for(replay, x[0]), results_for(replay, x[1])};
+            int different = 0;
+            for (int i = 0; i < BATCH; i++) {
+                different += i % 4 != 0 && rp_array_get(&ys[0], i) != rp_array_get(&ys[1], i);
+            }
+            cr_assert_eq(different, 0, "%d of function %zu on target %zu", different, f, target);
+            rp_array_release(&ys[0]);
+            rp_array_release(&ys[1]);
+            rp_replay_release(replay);
+            rp_device_release(device);
+        }
+    }
+}
+
 static double sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
