@@ -9,6 +9,8 @@
 #include "compiler/rewrite.h"
 #include "compiler/shape.h"
 
+#include <assert.h>
+
 enum {
     LEAST_SIDE = 32 /* rows or columns of a part */
 };
@@ -168,6 +170,7 @@ static rp_value emit_part(rp_rewriter *r, rp_value x, const rp_space *partition,
 static rp_value emit_sibling(rp_rewriter *r, const rp_node *old, rp_space partition, int part) {
     rp_type result = rp_type_collapse(partition.shape, partition.reduced);
     int side = find_side(r->from, old, &partition);
+    assert(side >= 0);
     rp_value operands[] = {r->mapped[old->operands[0]], r->mapped[old->operands[1]]};
     rp_type type = rp_type_of(r, operands[side]);
     rp_extent *own = &type.shape[type.rank - 2 + side];
