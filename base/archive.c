@@ -44,11 +44,14 @@ static void *allocate_elements(rp_archive *archive, size_t bytes) {
     return archive->shelf + archive->shelf_used - taken;
 }
 
+/* Less than the shelf's size only for elements that lie there. */
+static size_t place_on_shelf(const rp_archive *archive, const rp_array *array) {
+    return (uintptr_t)array->data - (uintptr_t)archive->shelf;
+}
+
+/* Those on the shelf go with it. */
 static void free_elements(const rp_archive *archive, rp_array *array) {
-    size_t offset = (uintptr_t)array->data - (uintptr_t)archive->shelf;
-    if (offset < archive->shelf_size) {
-        rp_pages_forget(archive->shelf, archive->shelf_size, offset, rp_array_bytes(array));
-    } else {
+    if (place_on_shelf(archive, array) >= archive->shelf_size) {
         rp_pages_free(array->data, rp_array_bytes(array));
     }
     array->data = NULL;
@@ -163,7 +166,12 @@ const rp_array *rp_archive_find(const rp_archive *archive, const char *name) {
 
 void rp_archive_discard(rp_archive *archive, const char *name) {
     uint32_t position = rp_interner_find(&archive->positions, name, strlen(name));
-    free_elements(archive, &archive->entries.items[position].array);
+    rp_array *array = &archive->entries.items[position].array;
+    size_t place = place_on_shelf(archive, array);
+    if (place < archive->shelf_size) {
+        rp_pages_forget(archive->shelf, archive->shelf_size, place, rp_array_bytes(array));
+    }
+    free_elements(archive, array);
 }
 
 const char *rp_archive_metadata(const rp_archive *archive, const char *key) {

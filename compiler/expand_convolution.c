@@ -4,7 +4,7 @@
  * that is the weights. Then the windows are never stored: they are index arithmetic over a padded
  * image with its channels last, which the matmul's tiles read where it lies. But late in a network
  * there are more filters than positions. Then the windows are stored in the order of the weights,
- * and the convolution is a linear layer.
+ * and the convolution is a linear layer. So it is too where large windows do not overlap.
  *
  * Where each filter has one channel of its own there is no matrix to multiply. The windows and the
  * weights then meet element by element, with the channels along the vectors.
@@ -54,23 +54,14 @@ static rp_value channels_last(const convolver *c, rp_value x) {
     return move_axis(c, x, 1, c->spatial + 1);
 }
 
-/* Zeros of extent `whole` on the axis, with x at every step-th place from `start`. */
-static rp_value pad(const convolver *c, rp_value x, int axis, rp_extent whole, int64_t step,
-                    rp_extent start) {
-    rp_type type = rp_type_of(c->r, x);
-    type.shape[axis] = whole;
-    rp_value zeros = rp_emit_filled(c->r, type, 0);
-    return rp_emit_op(c->r, RP_OP_OVERWRITE, RP_OPERANDS(zeros, x),
-                      RP_ATTRIBUTES(axis, step, start));
-}
-
 static rp_value padded_image(const convolver *c, rp_value x) {
     x = channels_last(c, x);
     for (int i = 0; i < c->spatial; i++) {
         int64_t before = c->geometry.before[i];
         rp_extent extent = rp_type_of(c->r, x).shape[1 + i];
-        x = pad(c, x, 1 + i, rp_extent_add(c->r->extents, extent, before + c->geometry.after[i]), 1,
-                before);
+        x = rp_emit_pad(c->r, x, 1 + i,
+                        rp_extent_add(c->r->extents, extent, before + c->geometry.after[i]), 1,
+                        before);
     }
     return x;
 }
@@ -172,7 +163,7 @@ static rp_value spread_gradient(const convolver *c, rp_value dy) {
         rp_extent whole = rp_extent_add(table, wanted, rp_extent_add(table, cut_before, cut_after));
         rp_extent start =
             rp_extent_add(table, rp_extent_add(table, reach, -g->before[i]), cut_before);
-        dy = pad(c, dy, 1 + i, whole, g->stride[i], start);
+        dy = rp_emit_pad(c->r, dy, 1 + i, whole, g->stride[i], start);
         dy = rp_emit_slice(c->r, dy, 1 + i, 1, cut_before, wanted);
     }
     return dy;
@@ -203,8 +194,9 @@ static rp_value gradient_of_tap(const convolver *c, rp_value windows, int64_t ta
         rp_emit_reshape(c->r, rp_emit_slice(c->r, windows, c->spatial + 1, 1, tap, 1), type);
     for (int i = c->spatial; i-- > 0; tap /= c->w.shape[2 + i]) {
         rp_extent extent = c->x.shape[2 + i];
-        term = pad(c, term, 1 + i, rp_extent_add(c->r->extents, extent, g->before[i] + g->after[i]),
-                   g->stride[i], tap % c->w.shape[2 + i] * g->dilation[i]);
+        term = rp_emit_pad(c->r, term, 1 + i,
+                           rp_extent_add(c->r->extents, extent, g->before[i] + g->after[i]),
+                           g->stride[i], tap % c->w.shape[2 + i] * g->dilation[i]);
         term = rp_emit_slice(c->r, term, 1 + i, 1, g->before[i], extent);
     }
     return term;

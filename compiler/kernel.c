@@ -48,15 +48,19 @@ uint32_t rp_kernel_find(const rp_kernel *kernel, rp_instruction_kind kind) {
 }
 
 rp_siblings rp_kernel_siblings(const rp_kernel *kernel) {
-    rp_siblings found = {.shares = {true, true}};
+    rp_siblings found = {0};
     for (uint32_t i = 0; i < kernel->body.count; i++) {
-        const rp_instruction *product = rp_kernel_at(kernel, i);
-        if (product->kind == RP_DO_PRODUCT) {
+        if (rp_kernel_at(kernel, i)->kind == RP_DO_PRODUCT) {
             found.products[found.count++] = i;
-            const rp_instruction *first = rp_kernel_at(kernel, found.products[0]);
-            found.shares[0] &= product->operands[0] == first->operands[0];
-            found.shares[1] &= product->operands[1] == first->operands[1];
         }
+    }
+    for (int side = 0; side < 2; side++) {
+        bool is_shared = true;
+        for (int i = 0; i < found.count; i++) {
+            found.operands[side][i] = rp_kernel_at(kernel, found.products[i])->operands[side];
+            is_shared &= found.operands[side][i] == found.operands[side][0];
+        }
+        found.copies[side] = is_shared ? 1 : found.count;
     }
     return found;
 }

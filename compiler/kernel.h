@@ -119,7 +119,8 @@ uint32_t rp_kernel_find(const rp_kernel *kernel, rp_instruction_kind kind);
 typedef struct rp_siblings {
     int count;
     uint32_t products[RP_MOST_SIBLINGS];
-    bool shares[2]; /* by operand: all have the same */
+    uint32_t operands[2][RP_MOST_SIBLINGS];
+    int copies[2]; /* by operand: 1 if all have the same, and else `count` */
 } rp_siblings;
 
 rp_siblings rp_kernel_siblings(const rp_kernel *kernel);

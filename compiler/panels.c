@@ -34,13 +34,9 @@ static rp_value as_panels(rp_rewriter *r, rp_value x, const rp_target *target) {
     }
     rp_type padded = matrix;
     padded.shape[last] = rp_round_up(matrix.shape[last], width);
-    x = rp_emit_op(r, RP_OP_OVERWRITE, RP_OPERANDS(rp_emit_filled(r, padded, 0), x),
-                   RP_ATTRIBUTES(last, 1, 0));
+    x = rp_emit_pad(r, x, last, padded.shape[last], 1, 0);
     x = rp_emit_cut(r, x, last, padded.shape[last] / width);
-    int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    axes[last - 1] = last;
-    axes[last] = last - 1;
-    x = rp_emit_permute(r, RP_APPLY(r, COPY, rp_emit_permute(r, x, axes)), axes);
+    x = rp_emit_swap(r, RP_APPLY(r, COPY, rp_emit_swap(r, x, last - 1)), last - 1);
     return rp_emit_slice(r, rp_emit_reshape(r, x, padded), last, 1, 0, matrix.shape[last]);
 }
 

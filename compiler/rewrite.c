@@ -214,12 +214,23 @@ rp_value rp_emit_cut(rp_rewriter *r, rp_value x, int axis, int64_t parts) {
     return rp_emit_reshape(r, x, type);
 }
 
-rp_value rp_emit_transpose(rp_rewriter *r, rp_value x) {
+rp_value rp_emit_swap(rp_rewriter *r, rp_value x, int axis) {
     int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    int last = rp_type_of(r, x).rank - 1;
-    axes[last] = last - 1;
-    axes[last - 1] = last;
+    axes[axis] = axis + 1;
+    axes[axis + 1] = axis;
     return rp_emit_permute(r, x, axes);
+}
+
+rp_value rp_emit_transpose(rp_rewriter *r, rp_value x) {
+    return rp_emit_swap(r, x, rp_type_of(r, x).rank - 2);
+}
+
+rp_value rp_emit_pad(rp_rewriter *r, rp_value x, int axis, rp_extent whole, int64_t step,
+                     rp_extent start) {
+    rp_type type = rp_type_of(r, x);
+    type.shape[axis] = whole;
+    rp_value zeros = rp_emit_filled(r, type, 0);
+    return rp_emit_op(r, RP_OP_OVERWRITE, RP_OPERANDS(zeros, x), RP_ATTRIBUTES(axis, step, start));
 }
 
 rp_value rp_emit_slice(rp_rewriter *r, rp_value x, int axis, int64_t step, rp_extent start,

@@ -64,8 +64,13 @@ rp_value rp_emit_broadcast(rp_rewriter *r, rp_value x, rp_type shape);
 rp_value rp_emit_permute(rp_rewriter *r, rp_value x, const int64_t *axes);
 /* With an axis of constant extent cut into [parts, the rest]. */
 rp_value rp_emit_cut(rp_rewriter *r, rp_value x, int axis, int64_t parts);
+/* Swaps the axis with the next. */
+rp_value rp_emit_swap(rp_rewriter *r, rp_value x, int axis);
 /* Swaps the last two axes. */
 rp_value rp_emit_transpose(rp_rewriter *r, rp_value x);
+/* Zeros of extent `whole` on the axis, with x at every step-th place from `start`. */
+rp_value rp_emit_pad(rp_rewriter *r, rp_value x, int axis, rp_extent whole, int64_t step,
+                     rp_extent start);
 rp_value rp_emit_slice(rp_rewriter *r, rp_value x, int axis, int64_t step, rp_extent start,
                        rp_extent length);
 /* Unlike the op, gives the combiner's identity for an empty axis, whatever the combiner. */

@@ -48,10 +48,7 @@ static rp_type factors_of(const rp_rewriter *r, rp_value x, int axis) {
 static rp_value multiply_in_parts(rp_rewriter *r, rp_value a, rp_value b, rp_type result,
                                   int64_t parts) {
     int last = result.rank - 1;
-    int64_t axes[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    axes[last - 1] = last;
-    axes[last] = last - 1;
-    a = rp_emit_permute(r, rp_emit_cut(r, a, last, parts), axes);
+    a = rp_emit_swap(r, rp_emit_cut(r, a, last, parts), last - 1);
     rp_value partial = RP_APPLY(r, MATMUL, a, rp_emit_cut(r, b, last - 1, parts));
     return rp_emit_reshape(r, rp_emit_reduce(r, partial, RP_OP_ADD, 1U << (last - 1)), result);
 }

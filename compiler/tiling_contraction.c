@@ -42,14 +42,6 @@ typedef struct problem {
     int64_t room; /* in elements, for a block of each second operand */
 } problem;
 
-static uint32_t operand_of(const problem *p, int sibling, int operand) {
-    return rp_kernel_at(p->kernel, p->siblings.products[sibling])->operands[operand];
-}
-
-static int count_different(const problem *p, int operand) {
-    return p->siblings.shares[operand] ? 1 : p->siblings.count;
-}
-
 static int64_t nominal_length(const problem *p, rp_axis_role role) {
     return (int64_t)fmin(fmax(rp_kernel_nominal(p->kernel, p->axes[role]), 1), 0x1p48);
 }
@@ -65,10 +57,10 @@ int rp_panel_width(const rp_target *target, rp_dtype dtype) {
 /* The load that an operand is, if a pointer and a stride for each reduced axis can follow it, and
  * those of all siblings have the same index. */
 static const rp_instruction *plain_load(const problem *p, int operand) {
-    const rp_instruction *load = rp_kernel_at(p->kernel, operand_of(p, 0, operand));
+    const rp_instruction *load = rp_kernel_at(p->kernel, p->siblings.operands[operand][0]);
     bool plain = true;
     for (int i = 0; i < p->siblings.count; i++) {
-        const rp_instruction *own = rp_kernel_at(p->kernel, operand_of(p, i, operand));
+        const rp_instruction *own = rp_kernel_at(p->kernel, p->siblings.operands[operand][i]);
         plain &= own->kind == RP_DO_LOAD && own->operand_count == 1 &&
                  own->operands[0] == load->operands[0];
     }
@@ -154,7 +146,7 @@ static void choose_tile(const problem *p, rp_blocking *b) {
 static rp_feed choose_packing(const problem *p, int operand, rp_axis_role own, rp_arena *arena) {
     bool *needed = RP_NEW(arena, bool, p->kernel->body.count);
     for (int i = 0; i < p->siblings.count; i++) {
-        needed[operand_of(p, i, operand)] = true;
+        needed[p->siblings.operands[operand][i]] = true;
     }
     rp_kernel_mark_inputs(p->kernel, needed);
     int votes = 0;
@@ -273,7 +265,7 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     most = rp_max_i64(most, sharing_panels(p, b));
     /* In a shallow product, what counts is that a row of tiles stays in the first cache. */
     if (p->rows >= MANY_ROWS && p->depth > 2 * FEW_ROWS &&
-        panels <= SMALL_OPERAND / p->size / count_different(p, 1) / (b->depth * width)) {
+        panels <= SMALL_OPERAND / p->size / p->siblings.copies[1] / (b->depth * width)) {
         most = panels;
     }
     if (p->rows < MANY_ROWS && batch < 4) {
@@ -335,7 +327,7 @@ static int64_t odd_stride(const problem *p, int64_t length) {
 /* `which` is an operand, or 2 for the sums. */
 static void set_aside(const problem *p, rp_blocking *b, int which, int64_t elements,
                       int64_t *scratch_bytes) {
-    int copies = which < 2 ? count_different(p, which) : p->siblings.count;
+    int copies = which < 2 ? p->siblings.copies[which] : p->siblings.count;
     int64_t bytes = rp_round_up(elements * p->size, RP_CACHE_LINE);
     b->offsets[which] = *scratch_bytes;
     b->spacings[which] = copies > 1 ? bytes : 0;
@@ -376,7 +368,7 @@ static bool multiplies_bf16(const problem *p, rp_arena *arena) {
     }
     bool all_fit = rp_kernel_at(p->kernel, p->siblings.products[0])->dtype == RP_F32;
     for (int i = 0; i < p->siblings.count; i++) {
-        all_fit &= fits[operand_of(p, i, 0)] && fits[operand_of(p, i, 1)];
+        all_fit &= fits[p->siblings.operands[0][i]] && fits[p->siblings.operands[1][i]];
     }
     return all_fit;
 }
@@ -404,7 +396,7 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     p.depth = nominal_length(&p, RP_AXIS_REDUCED);
     p.size = (int64_t)rp_dtype_size(rp_kernel_at(kernel, p.siblings.products[0])->dtype);
     p.lanes = (int)(target->vector_bytes / p.size);
-    p.room = target->panel_bytes / p.size / count_different(&p, 1);
+    p.room = target->panel_bytes / p.size / p.siblings.copies[1];
 
     rp_tiling tiling = {.lanes = {p.lanes, p.lanes}, .vector_axis = -1};
     choose_tile(&p, &tiling.blocking);

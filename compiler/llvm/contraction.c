@@ -39,10 +39,9 @@ static const rp_instruction *load_of(const contraction *c, int operand) {
 static ref argument_in_turn(const contraction *c, int operand) {
     builder *b = c->b;
     ref argument = b->words[load_of(c, operand)->immediate];
-    for (int i = 1; i < count_copies(c, operand); i++) {
-        contraction other = sibling_of(c, i);
-        argument = choose(b, compare(b, LLVMIntEQ, c->turn, other.turn),
-                          b->words[load_of(&other, operand)->immediate], argument);
+    for (int i = 1; i < c->siblings.copies[operand]; i++) {
+        ref other = b->words[rp_kernel_at(b->kernel, c->siblings.operands[operand][i])->immediate];
+        argument = choose(b, compare(b, LLVMIntEQ, c->turn, number(b, i)), other, argument);
     }
     return argument;
 }
@@ -239,7 +238,7 @@ static void emit_epilogue(const contraction *c, ref first_row) {
 }
 
 static void pack_for_all(const contraction *c, int operand) {
-    for (int i = 0; i < count_copies(c, operand); i++) {
+    for (int i = 0; i < c->siblings.copies[operand]; i++) {
         contraction own = sibling_of(c, i);
         pack_operand(&own, operand);
     }

@@ -38,11 +38,7 @@ typedef struct contraction {
 
 /* The instruction that is an operand. */
 static inline uint32_t operand_of(const contraction *c, int operand) {
-    return rp_kernel_at(c->b->kernel, c->siblings.products[c->sibling])->operands[operand];
-}
-
-static inline int count_copies(const contraction *c, int operand) {
-    return c->siblings.shares[operand] ? 1 : c->siblings.count;
+    return c->siblings.operands[operand][c->sibling];
 }
 
 contraction sibling_of(const contraction *c, int sibling);

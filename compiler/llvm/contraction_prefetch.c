@@ -64,7 +64,7 @@ static void add_operand(contraction *c, int operand, span own, int64_t length, r
     outer.begin = plus(b, outer.begin, with(b, LLVMMul, turn, share));
     outer.end = choose(b, compare(b, LLVMIntSLT, inner.begin, inner.end),
                        least(b, with(b, LLVMAdd, outer.begin, share), outer.end), outer.begin);
-    for (int i = 0; i < count_copies(c, operand); i++) {
+    for (int i = 0; i < c->siblings.copies[operand]; i++) {
         add_errand(c, &c->outer, sibling_of(c, i).operands[operand].wanted, outer, inner,
                    share * rp_ceil_div(along ? c->blocking->depth : length, RUN));
     }

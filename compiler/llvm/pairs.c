@@ -98,7 +98,7 @@ static ref machine_has_dots(builder *b) {
 /* A byte after the number of the packed rows: whether the operand's pairs may be used. */
 static ref verdict_at(const contraction *c, int operand) {
     builder *b = c->b;
-    ref pair = with(b, LLVMMul, c->turn, c->siblings.shares[operand] ? 0 : 2);
+    ref pair = with(b, LLVMMul, c->turn, c->siblings.copies[operand] > 1 ? 2 : 0);
     return scratch_at(
         b, with(b, LLVMAdd, pair, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + operand));
 }
