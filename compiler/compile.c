@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/call.h"
+#include "compiler/density.h"
 #include "compiler/launch.h"
 #include "compiler/passes.h"
 #include "compiler/schedule.h"
@@ -106,6 +107,7 @@ static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const 
                                        .target = c->request->target,
                                        .buckets = c->buckets,
                                        .arena = c->arena,
+                                       .densities = rp_guess_densities(ir, c->arena),
                                        .plan = &result->plan}};
     c->kernel_numbers = (rp_interner){0};
     rp_choose_roots(&result->fusion, checks, staged);

@@ -1,5 +1,6 @@
 #include "compiler/expand.h"
 
+#include "compiler/density.h"
 #include "compiler/passes.h"
 #include "compiler/shape.h"
 
@@ -7,8 +8,10 @@ enum {
     MAX_RESULTS = 4
 };
 
-/* Both are by value of the graph that is being expanded. */
+/* The arrays are by value of the graph that is being expanded. */
 typedef struct expansion {
+    const rp_target *target;
+    const double *densities;
     rp_value **results;
     const rp_attention_choice *choices;
 } expansion;
@@ -61,7 +64,9 @@ static void expand_wide(rp_rewriter *r, rp_value value, const rp_node *node, rp_
     } else if (node->op == RP_OP_REDUCE || node->op == RP_OP_SCAN) {
         results[0] = rp_emit(r, node);
     } else {
-        results[0] = rp_expand_convolution(r, node);
+        const rp_value *operands = rp_ir_node(r->from, value)->operands;
+        const double densities[] = {e->densities[operands[0]], e->densities[operands[1]]};
+        results[0] = rp_expand_convolution(r, node, e->target, densities);
     }
 }
 
@@ -93,7 +98,8 @@ static rp_value expand_node(rp_rewriter *r, rp_value value, const rp_node *node)
 }
 
 rp_ir *rp_expand_ops(const rp_ir *ir, const rp_target *target) {
-    expansion e = {RP_NEW(ir->extents->arena, rp_value *, ir->nodes.count),
+    expansion e = {target, rp_guess_densities(ir, ir->extents->arena),
+                   RP_NEW(ir->extents->arena, rp_value *, ir->nodes.count),
                    rp_choose_attention(ir, target)};
     return rp_rewrite(ir, ir->extents, expand_node, &e);
 }

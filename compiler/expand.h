@@ -12,8 +12,9 @@ rp_value rp_expand_operand(rp_rewriter *r, rp_value x, rp_op op);
 
 rp_value rp_expand_matmul(rp_rewriter *r, rp_value a, rp_value b);
 
-/* Any of the three convolution ops. */
-rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node);
+/* Any of the three convolution ops, with a guess at the density of each operand. */
+rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node, const rp_target *target,
+                               const double densities[2]);
 
 /* Fill one value for each result. `is_own` says that the gradient's log-sum-exp is the one that
  * attention gave for the same operands. */

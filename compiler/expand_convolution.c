@@ -14,12 +14,14 @@
 #include "compiler/expand.h"
 
 #include "compiler/shape.h"
+#include "compiler/skipping.h"
 
 #include <string.h>
 
 enum {
     MOST_ADDED_TAPS = 64,
-    LEAST_PATCH = 4, /* along each axis */
+    WORTH_TURNING = 2, /* a gain, which pays for storing dy and for packing the windows */
+    LEAST_PATCH = 4,   /* along each axis */
 };
 
 typedef struct convolver {
@@ -236,19 +238,30 @@ static rp_value input_gradient(const convolver *c, rp_value dy, rp_value w) {
                                                               : convolve_backward(*c, dy, w);
 }
 
-static rp_value weight_gradient(const convolver *c, rp_value x, rp_value dy) {
+/* Only a first operand's zeros are skipped, and the gradient of a pool has many. */
+static bool puts_gradient_first(const convolver *c, const rp_target *target,
+                                const double densities[2]) {
+    double filters = rp_nominal(per_group(c, c->w.shape[0]));
+    double elements = rp_nominal(c->taps) * rp_nominal(c->w.shape[1]);
+    return rp_guess_skipping_gain(target, densities[1], filters, elements) >
+           WORTH_TURNING * rp_guess_skipping_gain(target, densities[0], elements, filters);
+}
+
+static rp_value weight_gradient(const convolver *c, rp_value x, rp_value dy, bool is_dy_first) {
+    rp_rewriter *r = c->r;
     rp_value windows = window_matrix(c, padded_image(c, x), c->geometry.stride);
     rp_value outputs = by_group(c, channels_last(c, dy));
-    if (c->follows_weights) {
-        return rp_emit_reshape(
-            c->r, rp_expand_matmul(c->r, rp_emit_transpose(c->r, outputs), windows), c->w);
+    int64_t groups = c->geometry.groups;
+    rp_extent filters = per_group(c, c->w.shape[0]);
+    if (c->follows_weights || is_dy_first) {
+        rp_value matrix = rp_expand_matmul(r, rp_emit_transpose(r, outputs), windows);
+        rp_value parts =
+            rp_emit_reshape(r, matrix, RP_EXTENTS(groups, filters, c->taps, c->w.shape[1]));
+        return rp_emit_reshape(r, c->follows_weights ? matrix : rp_emit_transpose(r, parts), c->w);
     }
-    rp_value matrix = rp_expand_matmul(c->r, rp_emit_transpose(c->r, windows), outputs);
-    rp_type parts =
-        RP_EXTENTS(c->geometry.groups, c->taps, c->w.shape[1], per_group(c, c->w.shape[0]));
-    matrix =
-        rp_emit_permute(c->r, rp_emit_reshape(c->r, matrix, parts), (const int64_t[]){0, 3, 2, 1});
-    return rp_emit_reshape(c->r, matrix, c->w);
+    rp_value matrix = rp_expand_matmul(r, rp_emit_transpose(r, windows), outputs);
+    matrix = rp_emit_reshape(r, matrix, RP_EXTENTS(groups, c->taps, c->w.shape[1], filters));
+    return rp_emit_reshape(r, rp_emit_permute(r, matrix, (const int64_t[]){0, 3, 2, 1}), c->w);
 }
 
 /* Sums over one axis of [positions, taps, channels]. `other` has extent 1 on that of the two
@@ -286,7 +299,8 @@ static bool cuts_patches(const convolver *c) {
     return cuts;
 }
 
-rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
+rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node, const rp_target *target,
+                               const double densities[2]) {
     rp_value first = node->operands[0];
     rp_value second = node->operands[1];
     convolver c = {.r = r, .spatial = node->type.rank - 2};
@@ -307,5 +321,7 @@ rp_value rp_expand_convolution(rp_rewriter *r, const rp_node *node) {
     if (node->op == RP_OP_CONVOLUTION) {
         return convolve(&c, first, second);
     }
-    return (node->op == RP_OP_CONVOLUTION_DX ? input_gradient : weight_gradient)(&c, first, second);
+    return node->op == RP_OP_CONVOLUTION_DX
+               ? input_gradient(&c, first, second)
+               : weight_gradient(&c, first, second, puts_gradient_first(&c, target, densities));
 }

@@ -44,6 +44,7 @@ typedef struct rp_fusion {
     rp_arena *arena;
     rp_plan *plan;
     rp_placement *values;
+    const double *densities; /* by value, but for the copies that fusion appends */
     uint32_t random_buffer;
     uint32_t exchange_count;
     RP_VECTOR(rp_group) groups;

@@ -15,6 +15,8 @@
 /* Products in one contraction. Such siblings have the same axes. */
 #define RP_MOST_SIBLINGS 4
 
+#define RP_SHARES 8
+
 typedef enum rp_kernel_kind {
     RP_KERNEL_MAP,
     RP_KERNEL_REDUCE, /* in stages: one reduction may need another's result */
@@ -58,9 +60,9 @@ typedef enum rp_instruction_kind {
     RP_DO_RANDOM,    /* (element, seed, counter) the draw, an extent */
     RP_DO_REDUCE,    /* (x) combined by `op` over the reduced axes */
     RP_DO_SCAN,      /* (x) combined by `op` up to this point on them */
-    RP_DO_PRODUCT,   /* (a, b) the sum of a * b over them */
-    RP_DO_SORT,      /* (key) whether descending: the position whose key has this rank */
-    RP_DO_STORE,     /* (index, x, [mask]) the argument; combined by `op` unless that is a copy */
+    RP_DO_PRODUCT, /* (a, b) the sum of a * b over them; a guess at the RP_SHARES of a that are 0 */
+    RP_DO_SORT,    /* (key) whether descending: the position whose key has this rank */
+    RP_DO_STORE,   /* (index, x, [mask]) the argument; combined by `op` unless that is a copy */
 } rp_instruction_kind;
 
 typedef struct rp_term {

@@ -9,6 +9,7 @@
 #include "compiler/fuse_attention.h"
 #include "compiler/shape.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -319,6 +320,9 @@ static bool is_computed(const lowerer *l, rp_value value) {
 static uint32_t lower_product(lowerer *l, const rp_node *node, const rp_point *point,
                               uint32_t depth) {
     rp_instruction product = {.kind = RP_DO_PRODUCT, .dtype = node->type.dtype, .operand_count = 2};
+    if (!rp_target_is_gpu(l->fusion->target) && rp_dtype_is_float(node->type.dtype)) {
+        product.immediate = lround((1 - l->fusion->densities[node->operands[0]]) * RP_SHARES);
+    }
     for (int i = 0; i < 2; i++) {
         rp_point from = *point;
         from.at[node->type.rank - 1 - i] = depth;

@@ -184,6 +184,11 @@ void rp_tiling_print(const rp_kernel *kernel, const rp_tiling *tiling, rp_writer
                  blocking->tile_rows, blocking->tile_vectors * tiling->lanes.narrow,
                  blocking->depth, tiling->has_pairs ? " in pairs" : "", feeds[blocking->feeds[0]],
                  feeds[blocking->feeds[1]]);
+        if (blocking->skipping.panels > 0) {
+            rp_print(text, "  or rows of %d, if at most %d of %d steps are not 0\n",
+                     blocking->skipping.panels * blocking->tile_vectors * tiling->lanes.narrow,
+                     blocking->skipping.most_kept, blocking->skipping.steps);
+        }
     } else if (kernel->kind == RP_KERNEL_ATTENTION) {
         rp_print(text, "  blocks of %" PRId64 " queries by %" PRId64 " keys, in tiles of %d x %d\n",
                  tiling->attention.queries, tiling->attention.keys, tiling->attention.tile_rows,

@@ -6,7 +6,7 @@
 #define RP_COMPILER_TILING_H
 
 #include "compiler/kernel.h"
-#include "compiler/target.h"
+#include "compiler/skipping.h"
 #include "compiler/tiling_attention.h"
 
 /* Some axes, taken as one in row-major order, and cut into pieces of `chunk` positions. */
@@ -58,7 +58,14 @@ typedef struct rp_blocking {
     int64_t left_stride; /* in elements, between the lines of the first operand's copy */
     int64_t offsets[3];  /* in the scratch: both operands' copies, and the sums */
     int64_t spacings[3]; /* from one sibling's to the next one's; 0 if they share it */
+    int64_t sum_stride;  /* in elements, between the rows of the sums */
+    rp_skipping skipping;
 } rp_blocking;
+
+/* Of a task's rows, and not only those of one row of tiles. */
+static inline bool rp_keeps_all_sums(const rp_blocking *blocking) {
+    return blocking->is_deep || blocking->skipping.panels > 0;
+}
 
 typedef struct rp_tiling {
     rp_cut cuts[RP_CUTS];

@@ -276,13 +276,8 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     b->columns = evened(panels, rp_min_i64(most, rp_max_i64(sharing, worthwhile))) * width;
 }
 
-static void choose_rows(const problem *p, rp_blocking *b) {
-    int64_t most = DEEP_BLOCK_ROWS / b->tile_rows;
-    int64_t tiles = p->depth > b->depth
-                        ? most
-                        : rp_min_i64(TASK_CYCLES / row_cycles(p, b->columns) / b->tile_rows, most);
-    tiles = evened(rp_ceil_div(p->rows, b->tile_rows), tiles);
-    b->rows = b->left_rows = tiles * b->tile_rows;
+static void choose_left_rows(const problem *p, rp_blocking *b) {
+    b->left_rows = b->rows;
     if (b->feeds[0] == RP_FEED_ACROSS) {
         /* Lines that lie close together stay cached, and then a smaller copy is the better. */
         const rp_instruction *left = plain_load(p, 0);
@@ -290,6 +285,15 @@ static void choose_rows(const problem *p, rp_blocking *b) {
         b->left_rows =
             rp_round_up(rp_min_i64(is_close ? PACKED_ROWS / 2 : PACKED_ROWS, p->rows), b->rows);
     }
+}
+
+static void choose_rows(const problem *p, rp_blocking *b) {
+    int64_t most = DEEP_BLOCK_ROWS / b->tile_rows;
+    int64_t tiles = p->depth > b->depth
+                        ? most
+                        : rp_min_i64(TASK_CYCLES / row_cycles(p, b->columns) / b->tile_rows, most);
+    b->rows = evened(rp_ceil_div(p->rows, b->tile_rows), tiles) * b->tile_rows;
+    choose_left_rows(p, b);
     b->rows = b->is_deep ? b->left_rows : b->rows;
 }
 
@@ -308,6 +312,48 @@ static void block_for_streaming(const problem *p, rp_blocking *b) {
         b->columns = panels * width;
         b->depth = b->columns < LONGEST_RUN / 2 ? 2 * FOLLOWED_ROWS : FOLLOWED_ROWS;
     }
+}
+
+/* Skipping reads a row of the first operand along the depth. */
+static bool lies_along_depth(const problem *p) {
+    const rp_instruction *left = plain_load(p, 0);
+    return left && innermost_stride(p, left, RP_AXIS_REDUCED) == 1;
+}
+
+static rp_skipping plan_skipping(const problem *p, const rp_blocking *b) {
+    int64_t zeros = rp_kernel_at(p->kernel, p->siblings.products[0])->immediate;
+    if (zeros == 0 || rp_kernel_length(p->kernel, p->axes[RP_AXIS_REDUCED]) <= 0 ||
+        !is_known(p, RP_AXIS_COLUMN)) {
+        return (rp_skipping){0};
+    }
+    int64_t width = b->tile_vectors * p->lanes;
+    uint32_t innermost = 1U << rp_highest_bit(p->axes[RP_AXIS_REDUCED]);
+    return rp_plan_skipping(&(rp_skipping_request){
+        p->target, 1 - (double)zeros / RP_SHARES, p->lanes, b->tile_vectors, .rows = p->rows,
+        .panels = rp_ceil_div(p->columns, width), .most_panels = SPILL * p->room / p->depth / width,
+        .depth = p->depth,
+        .run = lies_along_depth(p) ? rp_kernel_length(p->kernel, innermost) : p->depth});
+}
+
+/* Rows share the steps of a strip while those are in the first cache, and strips share the masks. A
+ * task that has all the columns keeps them, and with that its rows from one kernel to the next. */
+static void block_for_skipping(const problem *p, rp_blocking *b, rp_arena *arena) {
+    b->feeds[0] = lies_along_depth(p) ? RP_FEED_DIRECT : choose_packing(p, 0, RP_AXIS_ROW, arena);
+    b->feeds[1] = choose_packing(p, 1, RP_AXIS_COLUMN, arena);
+    b->is_deep = false;
+    b->depth = rp_round_up(p->depth, p->lanes);
+    choose_columns(p, b);
+    int64_t width = b->skipping.panels * b->tile_vectors * p->lanes;
+    if (b->columns < p->columns) {
+        b->columns = evened(rp_ceil_div(p->columns, width), b->columns / width) * width;
+    }
+    double blocks =
+        (double)nominal_length(p, RP_AXIS_PARALLEL) * (double)rp_ceil_div(p->columns, b->columns);
+    int64_t all_tiles = rp_ceil_div(p->rows, b->tile_rows);
+    int64_t tiles =
+        rp_min_i64(all_tiles / (int64_t)ceil(ENOUGH_TASKS / blocks), PACKED_ROWS / b->tile_rows);
+    b->rows = evened(all_tiles, tiles) * b->tile_rows;
+    choose_left_rows(p, b);
 }
 
 static void cut_tasks(const problem *p, rp_tiling *tiling) {
@@ -353,7 +399,14 @@ static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
     rp_blocking *b = &tiling->blocking;
     tiling->scratch_bytes = RP_SCRATCH_HEADER + RP_CACHE_LINE;
     lay_out_copies(p, b, &tiling->scratch_bytes);
-    set_aside(p, b, 2, (b->is_deep ? b->rows : b->tile_rows) * b->columns, &tiling->scratch_bytes);
+    b->sum_stride = b->skipping.panels > 0 ? odd_stride(p, b->columns) : b->columns;
+    set_aside(p, b, 2, (rp_keeps_all_sums(b) ? b->rows : b->tile_rows) * b->sum_stride,
+              &tiling->scratch_bytes);
+    if (b->skipping.panels > 0) {
+        int64_t words = (rp_count_masks(&b->skipping, p->depth) + 1) * b->rows + MOST_TILE_ROWS;
+        b->skipping.offset = tiling->scratch_bytes;
+        tiling->scratch_bytes += rp_round_up(words * (int64_t)sizeof(uint64_t), RP_CACHE_LINE);
+    }
 }
 
 /* Whether both operands are bf16 that has been widened, and maybe padded. */
@@ -402,9 +455,16 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     choose_tile(&p, &tiling.blocking);
     choose_feeds(&p, &tiling.blocking, arena);
     choose_depth(&p, &tiling.blocking);
-    choose_columns(&p, &tiling.blocking);
-    block_for_streaming(&p, &tiling.blocking);
-    choose_rows(&p, &tiling.blocking);
+    if (!(target->may_dot && multiplies_bf16(&p, arena))) {
+        tiling.blocking.skipping = plan_skipping(&p, &tiling.blocking);
+    }
+    if (tiling.blocking.skipping.panels > 0) {
+        block_for_skipping(&p, &tiling.blocking, arena);
+    } else {
+        choose_columns(&p, &tiling.blocking);
+        block_for_streaming(&p, &tiling.blocking);
+        choose_rows(&p, &tiling.blocking);
+    }
     cut_tasks(&p, &tiling);
     lay_out_scratch(&p, &tiling);
     lay_out_pairs(&p, &tiling, arena);

@@ -308,6 +308,12 @@ block begin_loop(builder *b, ref begin, ref end, int64_t step) {
     return loop;
 }
 
+static void leave(builder *b, block *inner, LLVMBasicBlockRef last) {
+    LLVMMoveBasicBlockAfter(inner->after, last);
+    LLVMPositionBuilderAtEnd(b->at, inner->after);
+    inner->open = false;
+}
+
 void end_block(builder *b, block *inner) {
     LLVMBasicBlockRef last = LLVMGetInsertBlock(b->at);
     if (inner->step) {
@@ -318,7 +324,25 @@ void end_block(builder *b, block *inner) {
     } else {
         LLVMBuildBr(b->at, inner->after);
     }
-    LLVMMoveBasicBlockAfter(inner->after, last);
-    LLVMPositionBuilderAtEnd(b->at, inner->after);
-    inner->open = false;
+    leave(b, inner, last);
+}
+
+block begin_bits(builder *b, ref word) {
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(b->at);
+    block loop = begin_if(b, compare(b, LLVMIntNE, word, number(b, 0)));
+    ref remaining = loop.end = LLVMBuildPhi(b->at, LLVMTypeOf(word), "");
+    LLVMAddIncoming(remaining, &word, &before, 1);
+    ref is_never_zero = LLVMConstAllOnes(integer_type(b, 1));
+    loop.index = call_intrinsic(b, "llvm.cttz", (LLVMTypeRef[]){LLVMTypeOf(word)}, 1,
+                                (ref[]){remaining, is_never_zero}, 2);
+    return loop;
+}
+
+void end_bits(builder *b, block *loop) {
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(b->at);
+    ref next = binary(b, LLVMAnd, loop->end, with(b, LLVMSub, loop->end, 1));
+    LLVMBuildCondBr(b->at, compare(b, LLVMIntNE, next, number(b, 0)),
+                    LLVMGetInstructionParent(loop->end), loop->after);
+    LLVMAddIncoming(loop->end, &next, &last, 1);
+    leave(b, loop, last);
 }

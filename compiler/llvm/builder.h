@@ -108,10 +108,15 @@ block begin_rare_if(builder *b, ref condition);
 void begin_else(builder *b, block *test);
 block begin_loop(builder *b, ref begin, ref end, int64_t step);
 void end_block(builder *b, block *inner);
+/* The index is the number of each bit that an i64 has, the lowest first. */
+block begin_bits(builder *b, ref word);
+void end_bits(builder *b, block *loop);
 
 #define IF(b, condition)                                                                           \
     for (block guard = begin_if(b, condition); guard.open; end_block(b, &guard))
 #define FOR(b, name, begin, end, step)                                                             \
     for (block name = begin_loop(b, begin, end, step); (name).open; end_block(b, &(name)))
+#define FOR_BITS(b, name, word)                                                                    \
+    for (block name = begin_bits(b, word); (name).open; end_bits(b, &(name)))
 
 #endif

@@ -46,9 +46,7 @@ static ref argument_in_turn(const contraction *c, int operand) {
     return argument;
 }
 
-/* `position` is a row of the first operand or a column of the second, in the tile that starts at
- * `first`. */
-static ref operand_start(const contraction *c, int operand, ref first, ref position) {
+ref operand_start(const contraction *c, int operand, ref first, ref position) {
     builder *b = c->b;
     span own = operand == 0 ? c->left_rows : c->columns;
     if (c->blocking->feeds[operand] != RP_FEED_DIRECT) {
@@ -63,7 +61,7 @@ static ref operand_start(const contraction *c, int operand, ref first, ref posit
                       index_at(b, &s, load_of(c, operand), c->depth.axes));
 }
 
-static ref operand_offset(const contraction *c, int operand, const site *step, ref position) {
+ref operand_offset(const contraction *c, int operand, const site *step, ref position) {
     builder *b = c->b;
     rp_feed feed = c->blocking->feeds[operand];
     if (feed != RP_FEED_DIRECT) {
@@ -171,11 +169,10 @@ static void emit_steps(const contraction *c, const tile *t) {
     }
 }
 
-/* `first_row` is that of the tile that `row` lies in. */
-static ref sum_at(const contraction *c, ref first_row, ref row, ref column) {
+ref sum_at(const contraction *c, ref first_row, ref row, ref column) {
     builder *b = c->b;
-    ref line = with(b, LLVMMul, minus(b, row, c->blocking->is_deep ? c->rows.begin : first_row),
-                    c->blocking->columns);
+    ref top = rp_keeps_all_sums(c->blocking) ? c->rows.begin : first_row;
+    ref line = with(b, LLVMMul, minus(b, row, top), c->blocking->sum_stride);
     return copy_at(c, 2, plus(b, line, minus(b, column, c->columns.begin)));
 }
 
@@ -184,7 +181,7 @@ static void save_tile(const contraction *c, const tile *t, ref corner, bool adds
     for (int r = 0; r < t->rows; r++) {
         for (int v = 0; v < c->blocking->tile_vectors; v++) {
             ref address = element_at(b, c->element, corner,
-                                     number(b, r * c->blocking->columns + v * c->lanes));
+                                     number(b, r * c->blocking->sum_stride + v * c->lanes));
             ref sum = get(b, t->sums[r][v]);
             if (adds) {
                 set(b, t->sums[r][v], plus(b, sum, load(b, c->element, c->lanes, address, NULL)));
@@ -295,20 +292,54 @@ static void emit_row_in_pairs_if_possible(const contraction *c, ref first_row) {
     end_block(b, &test);
 }
 
+static block begin_turns(contraction *all) {
+    builder *b = all->b;
+    block turns =
+        begin_steps(b, number(b, 0), number(b, all->siblings.count), 1, all->siblings.count);
+    all->turn = turns.index;
+    return turns;
+}
+
+/* Gives a bit for each sibling whose sums are found. */
+static ref skip_if_possible(const contraction *c) {
+    builder *b = c->b;
+    const rp_blocking *blocking = c->blocking;
+    contraction all = sibling_of(c, 0);
+    int64_t strips = rp_ceil_div(blocking->columns, blocking->skipping.panels * c->width);
+    plan_errands(&all, c->rows.begin, blocking->rows,
+                 c->siblings.count * strips * (blocking->rows / blocking->tile_rows) *
+                     rp_count_masks(&blocking->skipping, c->depth.longest));
+    ref found = variable(b, number(b, 0));
+    block turns = begin_turns(&all);
+    ref bit = convert(b, LLVMZExt, multiply_skipping(&all), integer_type(b, 64));
+    set(b, found, binary(b, LLVMOr, get(b, found), binary(b, LLVMShl, bit, all.turn)));
+    end_block(b, &turns);
+    return get(b, found);
+}
+
+static void emit_turns(const contraction *c, ref first_row, ref found) {
+    builder *b = c->b;
+    const rp_blocking *blocking = c->blocking;
+    contraction all = sibling_of(c, 0);
+    plan_errands(&all, first_row, blocking->tile_rows,
+                 c->siblings.count * rp_ceil_div(blocking->columns, c->width) *
+                     rp_ceil_div(blocking->depth, blocking->stretch));
+    block turns = begin_turns(&all);
+    ref bit = with(b, LLVMAnd, binary(b, LLVMLShr, found, all.turn), 1);
+    IF(b, compare(b, LLVMIntEQ, bit, number(b, 0))) {
+        (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(&all, first_row);
+    }
+    end_block(b, &turns);
+}
+
 static void emit_block(const contraction *c, span batch) {
     builder *b = c->b;
     if (c->blocking->feeds[0] != RP_FEED_DIRECT || c->blocking->feeds[1] != RP_FEED_DIRECT) {
         pack_unless_packed(c, batch);
     }
+    ref found = may_skip(c) ? skip_if_possible(c) : number(b, 0);
     FOR(b, first, c->rows.begin, c->rows.end, c->blocking->tile_rows) {
-        contraction all = sibling_of(c, 0);
-        plan_errands(&all, first.index);
-        block turns =
-            begin_steps(b, number(b, 0), number(b, c->siblings.count), 1, c->siblings.count);
-        all.turn = turns.index;
-        (b->tiling->has_pairs ? emit_row_in_pairs_if_possible : emit_row_of_tiles)(&all,
-                                                                                   first.index);
-        end_block(b, &turns);
+        emit_turns(c, first.index, found);
         IF(b, compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end)) {
             emit_epilogue(c, first.index);
         }

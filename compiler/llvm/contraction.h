@@ -34,6 +34,7 @@ typedef struct contraction {
     span left_rows; /* that are packed together; they include the task's */
     errand errands[1 + 2 * RP_MOST_SIBLINGS];
     int errand_count;
+    int64_t pauses;
 } contraction;
 
 /* The instruction that is an operand. */
@@ -52,6 +53,26 @@ ref packed_left_at(const contraction *c, ref first_row, ref row, ref depth);
 ref packed_right_at(const contraction *c, ref panel_column, ref depth);
 
 void pack_operand(const contraction *c, int operand);
+/* Whether an operand's copy is fit for the contraction's second form. */
+void set_verdict(const contraction *c, int operand, ref is_fit);
+ref verdict_of(const contraction *c, int operand);
+
+/* Where the tiles find an operand. `position` is a row of the first or a column of the second, in
+ * the tile that starts at `first`. The offset from there is for a position in the depth, at which
+ * `step` is placed. */
+ref operand_start(const contraction *c, int operand, ref first, ref position);
+ref operand_offset(const contraction *c, int operand, const site *step, ref position);
+/* `first_row` is that of the tile that `row` lies in. */
+ref sum_at(const contraction *c, ref first_row, ref row, ref column);
+
+static inline bool may_skip(const contraction *c) {
+    return c->blocking->skipping.panels > 0;
+}
+
+/* For a tiling that may skip zeros: gives the verdict on a second operand that has just been
+ * packed; and finds all the task's sums, unless it gives false. */
+void check_finite(const contraction *c);
+ref multiply_skipping(const contraction *c);
 
 /* For a tiling that has pairs: makes those of an operand that has just been packed; whether those
  * of both may be used; the same block, fed from them; and sums + x . y in each lane. */
@@ -60,8 +81,8 @@ ref are_paired(const contraction *c);
 contraction in_pairs(const contraction *c);
 ref add_dots(builder *b, ref x, ref y, ref sums);
 
-/* For one row of tiles. */
-void plan_errands(contraction *c, ref first_row);
+/* For the work on `height` rows, which pauses that many times. */
+void plan_errands(contraction *c, ref first_row, int64_t height, int64_t pauses);
 void run_errands(const contraction *c);
 
 #endif

@@ -18,15 +18,13 @@ static void add_errand(contraction *c, const site *at, const bool *candidates, s
     if (e.streams.accesses.count == 0 || inner.axes & (inner.axes - 1)) {
         return;
     }
-    int64_t pauses = c->siblings.count * rp_ceil_div(c->blocking->columns, c->width) *
-                     rp_ceil_div(c->blocking->depth, c->blocking->stretch);
-    e.runs_per_pause = rp_ceil_div(runs, pauses);
+    e.runs_per_pause = rp_ceil_div(runs, c->pauses);
     e.line = variable(b, outer.begin);
     e.position = variable(b, inner.begin);
     c->errands[c->errand_count++] = e;
 }
 
-static void add_epilogue(contraction *c, ref first_row) {
+static void add_epilogue(contraction *c, ref first_row, int64_t height) {
     builder *b = c->b;
     bool *after = RP_NEW(b->arena, bool, b->kernel->body.count);
     for (int i = 0; i < c->siblings.count; i++) {
@@ -36,11 +34,11 @@ static void add_epilogue(contraction *c, ref first_row) {
     for (uint32_t i = 0; i < b->kernel->body.count; i++) {
         after[i] = !after[i];
     }
-    span rows = piece_of(b, c->rows, first_row, c->blocking->tile_rows);
+    span rows = piece_of(b, c->rows, first_row, height);
     ref is_last = compare(b, LLVMIntEQ, c->depth.end, whole_span(b, c->depth.axes).end);
     rows.end = choose(b, is_last, rows.end, rows.begin);
     add_errand(c, &c->outer, after, rows, c->columns,
-               c->blocking->tile_rows * rp_ceil_div(c->blocking->columns, RUN));
+               height * rp_ceil_div(c->blocking->columns, RUN));
 }
 
 /* The `length` positions after `current`, or as many as there are. */
@@ -70,12 +68,12 @@ static void add_operand(contraction *c, int operand, span own, int64_t length, r
     }
 }
 
-void plan_errands(contraction *c, ref first_row) {
+void plan_errands(contraction *c, ref first_row, int64_t height, int64_t pauses) {
     builder *b = c->b;
     const rp_blocking *blocking = c->blocking;
-    int height = blocking->tile_rows;
     c->errand_count = 0;
-    add_epilogue(c, first_row);
+    c->pauses = pauses;
+    add_epilogue(c, first_row, height);
     ref turn = with(b, LLVMUDiv, minus(b, first_row, c->left_rows.begin), height);
     if (blocking->feeds[0] != RP_FEED_DIRECT) {
         add_operand(c, 0, c->left_rows, blocking->left_rows, turn, blocking->left_rows / height);

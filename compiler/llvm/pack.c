@@ -32,6 +32,24 @@ ref packed_right_at(const contraction *c, ref panel_column, ref depth) {
     return element_at(c->b, c->element, panel, with(c->b, LLVMMul, depth, c->width));
 }
 
+/* A byte after the number of the packed rows. */
+static ref verdict_at(const contraction *c, int operand) {
+    builder *b = c->b;
+    ref pair = with(b, LLVMMul, c->turn, c->siblings.copies[operand] > 1 ? 2 : 0);
+    return scratch_at(
+        b, with(b, LLVMAdd, pair, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + operand));
+}
+
+void set_verdict(const contraction *c, int operand, ref is_fit) {
+    builder *b = c->b;
+    store(b, convert(b, LLVMZExt, is_fit, integer_type(b, 8)), verdict_at(c, operand), NULL);
+}
+
+ref verdict_of(const contraction *c, int operand) {
+    ref byte = load(c->b, integer_type(c->b, 8), 1, verdict_at(c, operand), NULL);
+    return compare(c->b, LLVMIntNE, byte, integer_like(byte, 0));
+}
+
 static ref operand_at(const contraction *c, int operand, const site *s) {
     return vector_at(c->b, s, operand_of(c, operand));
 }
@@ -128,6 +146,7 @@ static void pack_right_across(const contraction *c) {
     WALK(b, line, &c->operands[1], c->depth, SCALAR) {
         FOR(b, panel, c->columns.begin, c->columns.end, c->width) {
             span columns = piece_of(b, c->columns, panel.index, c->width);
+            site at = inner_site(b, &line.site);
             ref start = packed_right_at(c, minus(b, panel.index, c->columns.begin),
                                         minus(b, line.position, c->depth.begin));
             /* Columns past the end are multiplied too, and stale subnormals there would be slow. */
@@ -137,9 +156,9 @@ static void pack_right_across(const contraction *c) {
                     store(b, LLVMConstNull(vector_of(c->element, c->width)), start, NULL);
                 }
             }
-            WALK(b, strip, &line.site, columns, lanes) {
-                ref address =
-                    element_at(b, c->element, start, minus(b, strip.position, panel.index));
+            span run = narrow_to_run(b, &at, columns);
+            WALK(b, strip, &at, run, lanes) {
+                ref address = element_at(b, c->element, start, minus(b, strip.position, run.begin));
                 store(b, operand_at(c, 1, &strip.site), address, strip.site.tail);
             }
         }
@@ -190,5 +209,7 @@ void pack_operand(const contraction *c, int operand) {
     }
     if (c->b->tiling->has_pairs) {
         pair_up(c, operand);
+    } else if (operand == 1 && may_skip(c)) {
+        check_finite(c);
     }
 }

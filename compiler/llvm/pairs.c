@@ -95,20 +95,11 @@ static ref machine_has_dots(builder *b) {
     return compare(b, LLVMIntNE, answer, integer_like(answer, 0));
 }
 
-/* A byte after the number of the packed rows: whether the operand's pairs may be used. */
-static ref verdict_at(const contraction *c, int operand) {
-    builder *b = c->b;
-    ref pair = with(b, LLVMMul, c->turn, c->siblings.copies[operand] > 1 ? 2 : 0);
-    return scratch_at(
-        b, with(b, LLVMAdd, pair, RP_SCRATCH_HEADER + (int64_t)sizeof(int64_t) + operand));
-}
-
 void pair_up(const contraction *c, int operand) {
     builder *b = c->b;
-    LLVMTypeRef byte = integer_type(b, 8);
     bool is_along = operand == 0 && c->blocking->feeds[0] == RP_FEED_ALONG;
     int lanes = operand == 1 ? c->width : is_along ? c->lanes : (int)c->blocking->left_stride;
-    store(b, LLVMConstNull(byte), verdict_at(c, operand), NULL);
+    set_verdict(c, operand, LLVMConstNull(integer_type(b, 1)));
     IF(b, machine_has_dots(b)) {
         pairing p = {c, in_pairs(c), minus(b, c->depth.end, c->depth.begin),
                      variable(b, LLVMConstAllOnes(vector_of(integer_type(b, 32), lanes)))};
@@ -121,16 +112,12 @@ void pair_up(const contraction *c, int operand) {
         }
         ref smallest = apply_intrinsic(b, "llvm.vector.reduce.umin", get(b, p.smallest));
         ref is_safe = compare(b, LLVMIntUGE, smallest, integer_like(smallest, LEAST_SAFE - 1));
-        store(b, convert(b, LLVMZExt, is_safe, byte), verdict_at(c, operand), NULL);
+        set_verdict(c, operand, is_safe);
     }
 }
 
 ref are_paired(const contraction *c) {
-    builder *b = c->b;
-    LLVMTypeRef byte = integer_type(b, 8);
-    ref both = binary(b, LLVMAnd, load(b, byte, 1, verdict_at(c, 0), NULL),
-                      load(b, byte, 1, verdict_at(c, 1), NULL));
-    return compare(b, LLVMIntNE, both, integer_like(both, 0));
+    return binary(c->b, LLVMAnd, verdict_of(c, 0), verdict_of(c, 1));
 }
 
 ref add_dots(builder *b, ref x, ref y, ref sums) {

@@ -45,6 +45,18 @@ void place(builder *b, site *s, uint32_t axes, ref position) {
     }
 }
 
+span narrow_to_run(builder *b, site *s, span piece) {
+    span run = whole_span(b, piece.axes & (piece.axes - 1) ? 1U << rp_highest_bit(piece.axes)
+                                                           : piece.axes);
+    if (run.axes == piece.axes || piece.grain != piece.longest || run.grain % piece.grain != 0) {
+        return piece;
+    }
+    place(b, s, piece.axes, piece.begin);
+    ref begin = s->positions[rp_highest_bit(run.axes)];
+    s->positions[rp_highest_bit(run.axes)] = NULL;
+    return piece_of(b, run, begin, piece.longest);
+}
+
 void widen(builder *b, site *s, uint32_t axes, int lanes, ref count) {
     if (lanes > 1) {
         s->vector_axis = rp_highest_bit(axes);

@@ -17,6 +17,9 @@ typedef struct span {
 span whole_span(builder *b, uint32_t axes);
 /* The piece of `outer` that starts at `begin`, a multiple of `chunk` into it. */
 span piece_of(builder *b, span outer, ref begin, int64_t chunk);
+/* If the piece is sure to lie in one run of its innermost axis, places the site on the others and
+ * gives the piece of that axis, which is quicker to walk. Else gives it as it is. */
+span narrow_to_run(builder *b, site *s, span piece);
 /* How many pieces of that size it has. */
 ref count_pieces(builder *b, span outer, int64_t chunk);
 

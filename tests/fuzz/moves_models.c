@@ -119,6 +119,22 @@ rp_value move_gates(generator *g) {
     return result;
 }
 
+/* A product whose first operand has many zeros, and which is large enough to skip them. */
+rp_value move_thinned(generator *g) {
+    rp_type type = {
+        pick_dtype(g, RP_CLASS_FLOAT), 2, {roll(g->dice, 40, 90), roll(g->dice, 32, 140)}};
+    rp_type right = resized(resized(type, 0, type.shape[1]), 1, roll(g->dice, 30, 150));
+    bool is_turned = chance(g->dice, 40);
+    type = is_turned ? resized(resized(type, 0, type.shape[1]), 1, type.shape[0]) : type;
+    rp_value x = pick_operand(g, type);
+    for (int64_t masks = roll(g->dice, 1, 3); masks > 0; masks--) {
+        rp_value is_shut = with_number(g, RP_OP_LESS, pick_operand(g, type), 0);
+        x = emit(g, RP_OP_WHERE, OPERANDS(is_shut, filled(g, type, 0), x), NULL, 0);
+    }
+    x = chance(g->dice, 50) ? unary(g, RP_OP_COPY, x) : x;
+    return binary(g, RP_OP_MATMUL, is_turned ? transpose(g, x) : x, pick_operand(g, right));
+}
+
 static unsigned pick_row_axes(generator *g, rp_type type) {
     if (chance(g->dice, 60)) {
         return 1U << (type.rank - 1);
