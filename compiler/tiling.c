@@ -106,8 +106,6 @@ static int choose_width(const rp_kernel *kernel, const choice *c) {
     double step = c->cost / steps_over(kernel, ~0U, c);
     bool waits = kernel->kind == RP_KERNEL_REDUCE || step >= 24;
     int vectors = !waits || step >= 128 ? 1 : step >= 64 ? 2 : 4;
-    bool is_long_map = kernel->kind == RP_KERNEL_MAP && c->cost >= 64.0 * TASK_CYCLES;
-    vectors = vectors == 4 && is_long_map ? (int)rp_min_i64(8, RP_MOST_LANES / c->lanes) : vectors;
     while (vectors > 1 && vectors * c->lanes > rp_nominal(kernel->axes[c->axis].extent)) {
         vectors /= 2;
     }

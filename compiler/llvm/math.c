@@ -16,8 +16,9 @@
 #define ROUNDER 0x1.8p23
 
 enum {
-    BIAS = 127,    /* of an f32's exponent */
-    MODERATE = 87, /* up to which exp(x) and exp(-x) are normal */
+    BIAS = 127,  /* of an f32's exponent */
+    NORMAL = 87, /* up to which exp(x) and exp(-x) are */
+    NEAR = 22,   /* up to which ln 2 as one f32 costs exp(x) less than 1 ULP */
 };
 
 typedef ref function(builder *b, ref x);
@@ -73,13 +74,34 @@ typedef struct reduction {
     ref biased; /* n + bias, in the low bits of an i32 */
 } reduction;
 
-static reduction reduce(builder *b, double sign, ref x, int bias) {
+static double leading_ln2(const builder *b) {
+    return b->target->has_fma ? (float)M_LN2 : LN2_HIGH;
+}
+
+/* Takes the rest of ln 2 from r that many times. */
+static reduction refined(builder *b, double sign, reduction parts, ref count) {
+    parts.r = multiply_add(b, count, real_like(count, -sign * (M_LN2 - leading_ln2(b))), parts.r);
+    return parts;
+}
+
+/* Leaves out the rest of ln 2. */
+static reduction reduce_roughly(builder *b, double sign, ref x, int bias) {
     ref rounder = real_like(x, ROUNDER + bias);
     ref shifted = multiply_add(b, x, real_like(x, sign * M_LOG2E), rounder);
     ref n = minus(b, shifted, rounder);
-    ref r = multiply_add(b, n, real_like(x, -sign * LN2_HIGH), x);
-    r = multiply_add(b, n, real_like(x, -sign * LN2_LOW), r);
-    return (reduction){n, r, bits_of(b, shifted)};
+    return (reduction){n, multiply_add(b, n, real_like(x, -sign * leading_ln2(b)), x),
+                       bits_of(b, shifted)};
+}
+
+static reduction reduce(builder *b, ref x, int bias) {
+    reduction parts = reduce_roughly(b, 1, x, bias);
+    return refined(b, 1, parts, parts.n);
+}
+
+/* For an x that is NEAR 0. A fused multiply-add is exact with a whole f32 for ln 2. */
+static reduction reduce_near(builder *b, double sign, ref x, int bias) {
+    reduction parts = reduce_roughly(b, sign, x, bias);
+    return b->target->has_fma ? parts : refined(b, sign, parts, parts.n);
 }
 
 /* (exp(r) - 1) / r */
@@ -113,12 +135,12 @@ static ref any_exceeds(builder *b, ref x, double limit) {
 /* Much of a function's work is for the ends of its range. Several vectors at once can afford a test
  * for those, and a form without that work, which must give the same bits. So their
  * biases must be both odd, or a tie in rounding n would go different ways. */
-static ref by_range(builder *b, ref x, function *moderate, function *general) {
+static ref by_range(builder *b, ref x, double limit, function *moderate, function *general) {
     if (lanes_of(x) * (int)sizeof(float) <= b->target->vector_bytes) {
         return general(b, x);
     }
     ref result = variable(b, x);
-    block test = begin_rare_if(b, any_exceeds(b, x, MODERATE));
+    block test = begin_rare_if(b, any_exceeds(b, x, limit));
     set(b, result, general(b, x));
     begin_else(b, &test);
     set(b, result, moderate(b, x));
@@ -126,9 +148,12 @@ static ref by_range(builder *b, ref x, function *moderate, function *general) {
     return get(b, result);
 }
 
+static ref normal_exp(builder *b, reduction x) {
+    return times(b, reduced_exp(b, x), power_of_two(b, x.biased));
+}
+
 static ref moderate_exp(builder *b, ref x) {
-    reduction parts = reduce(b, 1, x, BIAS);
-    return times(b, reduced_exp(b, parts), power_of_two(b, parts.biased));
+    return normal_exp(b, reduce(b, x, BIAS));
 }
 
 /* A zero is chosen and not computed, since underflow is slow and masked scores are common. Without
@@ -136,7 +161,7 @@ static ref moderate_exp(builder *b, ref x) {
  */
 static ref general_exp(builder *b, ref x) {
     ref vanishes = is_below(b, x, -104);
-    reduction parts = reduce(b, 1, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), BIAS);
+    reduction parts = reduce(b, choose(b, vanishes, real_like(x, 0), at_most(b, x, 89)), BIAS);
     ref power = reduced_exp(b, parts);
     if (b->target->scales && lanes_of(x) >= 16) {
         power = scale_natively(b, power, parts.n);
@@ -150,7 +175,7 @@ static ref general_exp(builder *b, ref x) {
 }
 
 static ref inline_exp(builder *b, ref x) {
-    return by_range(b, x, moderate_exp, general_exp);
+    return by_range(b, x, NORMAL, moderate_exp, general_exp);
 }
 
 /* log(2^n (1 + f)) is n ln 2 + log(1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
@@ -191,7 +216,7 @@ static ref exp_less(builder *b, reduction x, double unit) {
 /* Half of it is found first, since 2^n may lie just beyond the range. That would lose the last bit
  * of a subnormal, which is its own result. */
 static ref inline_expm1(builder *b, ref x) {
-    ref half = exp_less(b, reduce(b, 1, at_least(b, at_most(b, x, 89), -20), BIAS - 1), 0.5);
+    ref half = exp_less(b, reduce(b, at_least(b, at_most(b, x, 89), -20), BIAS - 1), 0.5);
     return choose(b, is_below(b, apply_intrinsic(b, "llvm.fabs", x), 0x1p-30), x,
                   plus(b, half, half));
 }
@@ -199,7 +224,7 @@ static ref inline_expm1(builder *b, ref x) {
 /* e / (e + 2), where e is exp(2 |x|) - 1. */
 static ref inline_tanh(builder *b, ref x) {
     ref a = at_most(b, apply_intrinsic(b, "llvm.fabs", x), 10);
-    ref e = exp_less(b, reduce(b, 1, plus(b, a, a), BIAS), 1);
+    ref e = exp_less(b, reduce_near(b, 1, plus(b, a, a), BIAS), 1);
     return with_sign_of(b, binary(b, LLVMFDiv, e, plus(b, e, real_like(x, 2))), x);
 }
 
@@ -211,32 +236,35 @@ static ref inline_erf(builder *b, ref x) {
                           0.0051871622, -0.00079978531, 7.80690316e-05);
     ref far = POLYNOMIAL(b, minus(b, a, one), -1.84960556, -2.63896275, -0.843172371, -0.0412621647,
                          0.00945243984, -0.00148067914, 8.99247971e-05);
-    far = minus(b, one, moderate_exp(b, far));
+    far = minus(b, one, normal_exp(b, reduce_near(b, 1, far, BIAS)));
     return with_sign_of(b, choose(b, is_below(b, a, 1), multiply_add(b, near, a, a), far), x);
 }
 
 /* exp(-r) is (a - r) / (a + r), where a = r coth(r / 2) needs only a short polynomial, and that
  * division becomes part of the one in 1 / (1 + exp(-x)). Both sides of the fraction are made
  * 2^shift times smaller. */
-static ref sigmoid_fraction(builder *b, ref x, int shift) {
-    reduction parts = reduce(b, -1, x, BIAS - shift);
+static ref sigmoid_fraction(builder *b, reduction parts, int shift) {
     ref a = POLYNOMIAL(b, times(b, parts.r, parts.r), 2, 0.16666618, -0.00276601058);
-    ref top = times(b, plus(b, a, parts.r), real_like(x, ldexp(1, -shift)));
+    ref top = times(b, plus(b, a, parts.r), real_like(a, ldexp(1, -shift)));
     return binary(b, LLVMFDiv, top,
                   multiply_add(b, minus(b, a, parts.r), power_of_two(b, parts.biased), top));
 }
 
 static ref moderate_sigmoid(builder *b, ref x) {
-    return sigmoid_fraction(b, x, 0);
+    return sigmoid_fraction(b, reduce_near(b, -1, x, BIAS), 0);
 }
 
 /* The divisor is still finite where the result is subnormal. */
 static ref general_sigmoid(builder *b, ref x) {
-    return sigmoid_fraction(b, at_least(b, at_most(b, x, 20), -105), 32);
+    const int shift = 32;
+    reduction parts = reduce_roughly(b, -1, at_least(b, at_most(b, x, 20), -105), BIAS - shift);
+    ref count =
+        b->target->has_fma ? choose(b, is_below(b, x, -NEAR), parts.n, real_like(x, 0)) : parts.n;
+    return sigmoid_fraction(b, refined(b, -1, parts, count), shift);
 }
 
 static ref inline_sigmoid(builder *b, ref x) {
-    return by_range(b, x, moderate_sigmoid, general_sigmoid);
+    return by_range(b, x, NEAR, moderate_sigmoid, general_sigmoid);
 }
 
 /* sin(x + phase pi), as the sine of a rest of at most pi / 2, in f64 and by Taylor's series. The

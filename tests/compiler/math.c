@@ -84,7 +84,7 @@ Test(math, a_result_does_not_depend_on_its_neighbours) {
     static float x[2][BATCH];
     for (int i = 0; i < BATCH; i++) {
         int halves = 2 * (i / 4) - 249; /* of ln 2, where the rounding of an exponent is a tie */
-        x[0][i] = (float)(halves < 250 ? halves * M_LN2 / 2 : 87 * sin(i));
+        x[0][i] = (float)(halves < 250 ? halves * M_LN2 / 2 : (i < BATCH / 2 ? 22 : 87) * sin(i));
         x[1][i] = i % 4 == 0 ? -1e30F : x[0][i];
     }
     for (size_t f = 0; f < sizeof functions / sizeof *functions; f++) {
