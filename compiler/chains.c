@@ -38,18 +38,18 @@ static bool covers_all(const rp_node *patch, coverage covered) {
            covered.end == patch->type.shape[patch->attributes[RP_SLICE_AXIS]];
 }
 
-static void find_patch(rp_fusion *f, const uint32_t *uses, coverage *covered, rp_value value) {
+static void find_patch(rp_fusion *f, coverage *covered, rp_value value) {
     const rp_ir *ir = f->ir;
     const rp_node *node = rp_ir_node(ir, value);
     rp_placement *placed = &f->values[value];
-    if ((uses[value] == 0 && placed->role != RP_ROLE_ROOT) ||
+    if ((placed->demand.uses == 0 && placed->role != RP_ROLE_ROOT) ||
         (node->op != RP_OP_OVERWRITE && node->op != RP_OP_SCATTER)) {
         return;
     }
     rp_value base = node->operands[0];
     const rp_node *before = f->values[base].role == RP_ROLE_PATCH ? rp_ir_node(ir, base) : NULL;
-    bool writable = (before || rp_ir_node(ir, base)->op == RP_OP_COPY) && uses[base] == 1 &&
-                    f->values[base].buffer == RP_NONE;
+    bool writable = (before || rp_ir_node(ir, base)->op == RP_OP_COPY) &&
+                    f->values[base].demand.uses == 1 && f->values[base].buffer == RP_NONE;
     assert(writable || node->op == RP_OP_OVERWRITE);
     if (writable) {
         placed->role = RP_ROLE_PATCH;
@@ -66,7 +66,7 @@ static rp_value piece_of(const rp_fusion *f, rp_value patch) {
 
 /* Whether the pieces lie one after the other, and each would get a buffer of its own. A GPU's
  * kernels count on the alignment of whole buffers. `owners` is for finding one that comes twice. */
-static bool can_lodge(const rp_fusion *f, const uint32_t *uses, rp_value top, rp_value *owners) {
+static bool can_lodge(const rp_fusion *f, rp_value top, rp_value *owners) {
     const rp_node *node = rp_ir_node(f->ir, top);
     bool can = !rp_target_is_gpu(f->target) &&
                f->plan->buffers.items[f->values[top].buffer].place == RP_PLACE_WORKSPACE &&
@@ -77,7 +77,7 @@ static bool can_lodge(const rp_fusion *f, const uint32_t *uses, rp_value top, rp
         rp_value piece = piece_of(f, link);
         const rp_placement *placed = &f->values[piece];
         bool is_shared =
-            uses[piece] > 1 &&
+            placed->demand.uses > 1 &&
             rp_op_describe(rp_ir_node(f->ir, piece)->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
         can = placed->buffer == RP_NONE && owners[piece] != top &&
               (is_shared || placed->role == RP_ROLE_PATCH);
@@ -103,11 +103,11 @@ static void lodge(rp_fusion *f, rp_value patch) {
 
 /* A chain shares the buffer of its last patch. Its first copy is left out where that buffer is the
  * state being copied, or is about to be overwritten whole. */
-void rp_place_chains(rp_fusion *f, const uint32_t *uses) {
+void rp_place_chains(rp_fusion *f) {
     const rp_ir *ir = f->ir;
     coverage *covered = RP_NEW(f->arena, coverage, ir->nodes.count);
     for (rp_value value = 0; value < ir->nodes.count; value++) {
-        find_patch(f, uses, covered, value);
+        find_patch(f, covered, value);
     }
     rp_value *owners = RP_NEW(f->arena, rp_value, ir->nodes.count);
     bool *in_chain = RP_NEW(f->arena, bool, ir->nodes.count);
@@ -117,7 +117,7 @@ void rp_place_chains(rp_fusion *f, const uint32_t *uses) {
         }
         uint32_t buffer = rp_buffer_for(f, top);
         bool is_stack = covers_all(rp_ir_node(ir, top), covered[top]);
-        bool lodges = is_stack && can_lodge(f, uses, top, owners);
+        bool lodges = is_stack && can_lodge(f, top, owners);
         rp_value link = top;
         while (f->values[link].role == RP_ROLE_PATCH) {
             if (lodges) {

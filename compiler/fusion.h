@@ -20,8 +20,17 @@ typedef enum rp_role {
     RP_ROLE_CALL,  /* a custom op, or a result of it: they form a group that is no kernel */
 } rp_role;
 
+/* How a value's consumers would evaluate it if it were inlined. */
+typedef struct rp_demand {
+    uint32_t uses; /* seen through views */
+    bool repeated; /* some element more than once */
+    bool packed;   /* as the operand of a matmul or of attention */
+    bool repacked; /* as the first operand of a matmul, which is packed for each block of columns */
+} rp_demand;
+
 typedef struct rp_placement {
     rp_role role;
+    rp_demand demand;
     uint32_t buffer;     /* RP_NONE if it is not stored */
     uint32_t group;      /* of a root, a patch or a call */
     uint32_t cost;       /* of computing one element, with all that is inlined into it */
@@ -55,8 +64,8 @@ typedef struct rp_fusion {
  * workspace and copied to its place. */
 void rp_choose_roots(rp_fusion *fusion, const rp_checks *checks, const bool *staged);
 
-/* The part of that which finds the patches (chains.c). `uses` sees through views. */
-void rp_place_chains(rp_fusion *fusion, const uint32_t *uses);
+/* The part of that which finds the patches (chains.c). */
+void rp_place_chains(rp_fusion *fusion);
 
 /* Makes a root of each inlined value that takes less memory than the roots stored only for it. */
 void rp_hoist_roots(rp_fusion *fusion);

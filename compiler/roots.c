@@ -12,14 +12,6 @@ enum {
     MOST_SPREAD = 4,      /* likewise, of the work on broadcasts in a value that reads only those */
 };
 
-/* How a value's consumers would evaluate it if it were inlined. */
-typedef struct demand {
-    uint32_t uses;
-    bool repeated; /* some element more than once */
-    bool packed;   /* as the operand of a matmul or of attention */
-    bool repacked; /* as the first operand of a matmul, which is packed for each block of columns */
-} demand;
-
 /* What an inlined value reads. */
 typedef struct supply {
     bool slots;
@@ -173,20 +165,19 @@ static bool is_transparent(const rp_ir *ir, const rp_node *node) {
     return rp_op_describe(node->op)->op_class == RP_OP_CLASS_VIEW && node->op != RP_OP_OVERWRITE;
 }
 
-static demand *find_demands(const rp_fusion *f) {
-    demand *demands = RP_NEW(f->arena, demand, f->ir->nodes.count);
+static void find_demands(const rp_fusion *f) {
     for (rp_value value = f->ir->nodes.count; value-- > 0;) {
         const rp_node *node = rp_ir_node(f->ir, value);
         bool bound = f->values[value].role >= RP_ROLE_ROOT;
-        if (!bound && demands[value].uses == 0) {
+        rp_demand own = f->values[value].demand;
+        if (!bound && own.uses == 0) {
             continue;
         }
-        demand passed =
-            !bound && is_transparent(f->ir, node) ? demands[value] : (demand){.uses = 1};
+        rp_demand passed = !bound && is_transparent(f->ir, node) ? own : (rp_demand){.uses = 1};
         passed.repeated |= node->op == RP_OP_BROADCAST || node->op == RP_OP_WINDOW;
         passed.packed |= node->op == RP_OP_MATMUL || rp_op_is_attention(node->op);
         for (uint32_t i = 0; i < rp_node_input_count(node); i++) {
-            demand *operand = &demands[node->operands[i]];
+            rp_demand *operand = &f->values[node->operands[i]].demand;
             bool same_element = i > 0 && node->operands[i] == node->operands[i - 1] &&
                                 rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
             operand->uses += same_element ? 0 : passed.uses;
@@ -195,7 +186,6 @@ static demand *find_demands(const rp_fusion *f) {
             operand->repacked |= passed.repacked || (node->op == RP_OP_MATMUL && i == 0);
         }
     }
-    return demands;
 }
 
 static bool must_be_root(const rp_node *node) {
@@ -203,7 +193,7 @@ static bool must_be_root(const rp_node *node) {
            (rp_op_describe(node->op)->op_class == RP_OP_CLASS_OTHER && node->op != RP_OP_GATHER);
 }
 
-static bool is_worth_storing(uint32_t cost, demand wanted, supply reads) {
+static bool is_worth_storing(uint32_t cost, rp_demand wanted, supply reads) {
     bool cheap = cost <= MOST_RECOMPUTED;
     if (cheap && !reads.slots && !reads.roots) {
         return false;
@@ -217,7 +207,7 @@ static bool is_worth_storing(uint32_t cost, demand wanted, supply reads) {
     return wanted.uses > 1 || wanted.repeated || (wanted.packed && (reads.roots || !cheap));
 }
 
-static void choose_role(rp_fusion *f, rp_value value, demand wanted, supply *supplies) {
+static void choose_role(rp_fusion *f, rp_value value, supply *supplies) {
     const rp_node *node = rp_ir_node(f->ir, value);
     rp_placement *placed = &f->values[value];
     supply reads = {.work =
@@ -237,8 +227,9 @@ static void choose_role(rp_fusion *f, rp_value value, demand wanted, supply *sup
          */
         bool epilogue = reads.is_product && rp_target_has_epilogues(f->target) &&
                         rp_op_describe(node->op)->op_class == RP_OP_CLASS_ELEMENTWISE;
-        bool root = must_be_root(node) || epilogue || placed->cost > MOST_INLINED ||
-                    (!is_transparent(f->ir, node) && is_worth_storing(placed->cost, wanted, reads));
+        bool root =
+            must_be_root(node) || epilogue || placed->cost > MOST_INLINED ||
+            (!is_transparent(f->ir, node) && is_worth_storing(placed->cost, placed->demand, reads));
         placed->role = root ? RP_ROLE_ROOT : RP_ROLE_INLINE;
     }
     if (placed->role != RP_ROLE_INLINE) {
@@ -267,16 +258,12 @@ void rp_choose_roots(rp_fusion *f, const rp_checks *checks, const bool *staged) 
     rp_place_buckets(f);
     bind_slots(f, checks, staged);
     place_calls(f);
-    demand *demands = find_demands(f);
-    uint32_t *uses = RP_NEW(f->arena, uint32_t, ir->nodes.count);
-    for (rp_value value = 0; value < ir->nodes.count; value++) {
-        uses[value] = demands[value].uses;
-    }
-    rp_place_chains(f, uses);
+    find_demands(f);
+    rp_place_chains(f);
     supply *supplies = RP_NEW(f->arena, supply, ir->nodes.count);
     for (rp_value value = 0; value < ir->nodes.count; value++) {
-        if (demands[value].uses > 0 || f->values[value].role != RP_ROLE_DEAD) {
-            choose_role(f, value, demands[value], supplies);
+        if (f->values[value].demand.uses > 0 || f->values[value].role != RP_ROLE_DEAD) {
+            choose_role(f, value, supplies);
         }
     }
 }
