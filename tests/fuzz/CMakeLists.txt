@@ -8,7 +8,7 @@ add_executable(fuzz-graphs main.c)
 target_link_libraries(fuzz-graphs PRIVATE fuzz_support)
 
 # The tester's own tests: that it covers the op table, and catches a back end that is wrong.
-add_executable(test-fuzz test_bounds.c test_campaign.c test_custom.c)
+add_executable(test-fuzz test_bounds.c test_campaign.c test_custom.c test_findings.c)
 target_link_libraries(test-fuzz PRIVATE fuzz_support test_support)
 
 # Both lie beside the other tests, where the link to the modules is.
@@ -17,9 +17,4 @@ set_target_properties(fuzz-graphs test-fuzz PROPERTIES
 
 add_test(NAME fuzz COMMAND test-fuzz)
 add_test(NAME fuzz-graphs COMMAND fuzz-graphs --count 60 --out ${CMAKE_CURRENT_BINARY_DIR}/failures)
-# Seeds that have found faults: a product that nothing needs, and a load under a half-known mask.
-foreach(seed 275 2335)
-  add_test(NAME fuzz-seed-${seed} COMMAND fuzz-graphs --seed ${seed} --count 1 --out ${CMAKE_CURRENT_BINARY_DIR}/failures)
-  set_tests_properties(fuzz-seed-${seed} PROPERTIES ENVIRONMENT "${test_environment}")
-endforeach()
 set_tests_properties(fuzz fuzz-graphs PROPERTIES TIMEOUT 900 ENVIRONMENT "${test_environment}")

@@ -21,13 +21,13 @@ static const struct {
     move *make;
     int weight;
 } moves[] = {
-    {move_source, 4},      {move_elementwise, 16},  {move_chain, 6},     {move_select, 5},
-    {move_cast, 7},        {move_divide, 3},        {move_views, 16},    {move_pad, 3},
-    {move_concatenate, 3}, {move_assign, 3},        {move_reduce, 10},   {move_scan, 3},
-    {move_gather, 4},      {move_scatter, 4},       {move_sort, 2},      {move_matmul, 6},
-    {move_dense, 6},       {move_gates, 5},         {move_thinned, 4},   {move_softmax, 4},
-    {move_norm, 4},        {move_cross_entropy, 2}, {move_dropout, 1},   {move_convolution, 6},
-    {move_pool, 2},        {move_attention, 4},     {move_optimizer, 2},
+    {move_source, 4},      {move_elementwise, 16}, {move_chain, 6},         {move_select, 5},
+    {move_idiom, 6},       {move_cast, 7},         {move_divide, 3},        {move_views, 16},
+    {move_pad, 3},         {move_concatenate, 3},  {move_assign, 3},        {move_reduce, 10},
+    {move_scan, 3},        {move_gather, 4},       {move_scatter, 4},       {move_sort, 2},
+    {move_matmul, 6},      {move_dense, 6},        {move_gates, 5},         {move_thinned, 4},
+    {move_softmax, 4},     {move_norm, 4},         {move_cross_entropy, 2}, {move_dropout, 1},
+    {move_convolution, 6}, {move_pool, 2},         {move_attention, 4},     {move_optimizer, 2},
 };
 
 /* How far a value may outgrow the fresh tensors of its scale. */

@@ -132,7 +132,7 @@ rp_value fresh(generator *g, rp_type type, flavour f);
 typedef rp_value move(generator *g);
 move move_source, move_elementwise, move_chain, move_select, move_cast, move_divide, move_views,
     move_pad, move_concatenate, move_assign, move_reduce, move_scan, move_gather, move_scatter,
-    move_sort;
+    move_sort, move_idiom;
 move move_matmul, move_dense, move_gates, move_thinned, move_softmax, move_norm, move_cross_entropy,
     move_dropout, move_convolution, move_pool, move_attention, move_optimizer;
 
