@@ -50,23 +50,14 @@ static ref narrow_to_bf16(builder *b, ref x) {
                   shift_to_even(b, bits_of(b, x), 16));
 }
 
-/* Behind a fence. Else LLVM 19 moves a choice between the result and 0 before the conversion, and
- * loses the sign of a zero on the way; and it compares f16s one at a time. */
-static ref resize_float(builder *b, ref x, LLVMTypeRef element) {
-    if (element_of(x) == element) {
-        return x;
-    }
-    x = LLVMBuildFPCast(b->at, x, vector_of(element, lanes_of(x)), "");
-    return apply_intrinsic(b, "llvm.arithmetic.fence", x);
-}
-
 ref from_memory(builder *b, rp_dtype dtype, ref stored) {
     if (dtype == RP_BOOL) {
         return compare(b, LLVMIntNE, stored, integer_like(stored, 0));
     }
     if (dtype == RP_F16 && b->target->converts_f16) {
-        return resize_float(b, convert(b, LLVMBitCast, stored, LLVMHalfTypeInContext(b->context)),
-                            register_type(b, RP_F32));
+        return convert(b, LLVMFPExt,
+                       convert(b, LLVMBitCast, stored, LLVMHalfTypeInContext(b->context)),
+                       register_type(b, RP_F32));
     }
     if (!rp_dtype_is_half(dtype)) {
         return stored;
@@ -113,7 +104,7 @@ ref cast(builder *b, rp_dtype from, rp_dtype to, ref x) {
                           : compare(b, LLVMIntNE, x, integer_like(x, 0));
     }
     if (rp_dtype_is_float(to)) {
-        x = is_real(x) ? resize_float(b, x, register_type(b, to))
+        x = is_real(x) ? LLVMBuildFPCast(b->at, x, type, "")
                        : LLVMBuildCast(b->at, from_signed ? LLVMSIToFP : LLVMUIToFP, x, type, "");
         return rounded(b, to, x);
     }

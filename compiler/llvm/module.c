@@ -10,9 +10,10 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
 
-/* The code is already vectorised, hoisted and unrolled, so little is left for LLVM's optimiser. */
-#define PASSES                                                                                     \
-    "lower-expect,mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm)"
+/* The code is already vectorised, hoisted and unrolled, so little is left for LLVM's optimiser.
+ * instcombine would gain nothing, and in LLVM 19 it gives wrong numbers: 0 for max(0, |x|) if x is
+ * negative, and for where(x < 0, 0, cast(x)) if x is -0. */
+#define PASSES "lower-expect,mem2reg,early-cse,simplifycfg,loop-mssa(licm)"
 
 static void begin_function(builder *b) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(b->context, 0);

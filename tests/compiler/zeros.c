@@ -1,4 +1,4 @@
-/* The sign of zero, where an optimiser is tempted to lose it. */
+/* Comparisons with zero, which an optimiser is tempted to rewrite. */
 #include "tests/compiler/support.h"
 
 #include "base/arithmetic.h"
@@ -40,6 +40,24 @@ Test(zeros, a_choice_between_zero_and_a_cast_of_what_was_tested_keeps_its_sign) 
             rp_dtype from = dtypes[i / RP_COUNT_OF(dtypes)];
             check_kept(device, from, dtypes[i % RP_COUNT_OF(dtypes)], rp_lt);
             check_kept(device, from, dtypes[i % RP_COUNT_OF(dtypes)], rp_gt);
+        }
+        rp_device_release(device);
+    }
+}
+
+Test(zeros, the_greater_of_zero_and_a_magnitude_is_the_magnitude) {
+    static const rp_dtype dtypes[] = {RP_F16, RP_BF16, RP_F32, RP_F64};
+    rp_device *device = NULL;
+    for (size_t target = 0; (device = device_for_target(target)); target++) {
+        for (size_t i = 0; i < RP_COUNT_OF(dtypes); i++) {
+            rp_capture *capture = rp_capture_begin();
+            rp_tensor *x = rp_capture_input(capture, "x", dtypes[i], RP_SHAPE(4));
+            rp_tensor *y = rp_maximum(rp_zeros(capture, dtypes[i], RP_SHAPE(4)), rp_abs(x));
+            rp_replay *replay = replay_of(device, graph_giving(capture, y));
+            WRITE(replay, "x", dtypes[i], RP_SHAPE(4), -3, 2, -INFINITY, NAN);
+            CHECK_OK(rp_replay_run(replay));
+            CHECK_READS(replay, "y", 3, 2, INFINITY, NAN);
+            rp_replay_release(replay);
         }
         rp_device_release(device);
     }
