@@ -7,7 +7,7 @@
 #include <math.h>
 
 enum {
-    LEAST_VECTOR_BYTES = 32, /* machines with less load too few for their multiply-adds */
+    LEAST_VECTOR_BYTES = 32, /* the costs are not those of narrower machines */
     LEAST_STEPS = 32,
     MOST_STEPS = 64,
     STRIP_BYTES = 24 << 10, /* of the first cache, for the steps of one mask */
@@ -22,6 +22,7 @@ enum {
 #define UNEVEN 1.05 /* what a narrower last strip costs, in tasks of unequal length */
 #define LEAST_GAIN 1.15
 
+/* Of one row, at the steps of one mask. */
 typedef struct cost {
     double fixed;
     double for_each_bit;
@@ -48,18 +49,19 @@ static rp_skipping with_strips_of(const rp_skipping_request *r, int panels) {
     add_strips(&mask, r->panels / panels, vectors);
     add_strips(&mask, 1, r->panels % panels * r->panel_vectors);
     double steps = (double)r->run / (double)pieces;
-    double right = steps * (double)r->panels * r->panel_vectors;
-    form.most_kept = (int)((TILE_CYCLES * right - mask.fixed) / mask.for_each_bit);
-    double preparing = MAKING_CYCLES + PACKING_CYCLES * right / (double)r->rows;
-    form.gain =
-        TILE_CYCLES * right / (preparing + mask.fixed + r->density * steps * mask.for_each_bit);
-    form.gain /= r->panels % panels ? UNEVEN : 1;
+    double multiply_adds = steps * (double)r->panels * r->panel_vectors;
+    double in_tiles = TILE_CYCLES * multiply_adds;
+    double preparing = MAKING_CYCLES + PACKING_CYCLES * multiply_adds / (double)r->rows;
+    double skipping = preparing + mask.fixed + r->density * steps * mask.for_each_bit;
+    form.most_kept = (int)((in_tiles - mask.fixed) / mask.for_each_bit);
+    form.gain = in_tiles / skipping / (r->panels % panels ? UNEVEN : 1);
     return form;
 }
 
 rp_skipping rp_plan_skipping(const rp_skipping_request *request) {
     rp_skipping best = {.gain = LEAST_GAIN};
-    if (request->target->vector_bytes < LEAST_VECTOR_BYTES || request->run < LEAST_STEPS) {
+    if (rp_target_is_gpu(request->target) || request->target->vector_bytes < LEAST_VECTOR_BYTES ||
+        request->run < LEAST_STEPS) {
         return best;
     }
     int64_t most = rp_min_i64(rp_min_i64(request->panels, request->most_panels),
@@ -75,8 +77,8 @@ double rp_guess_skipping_gain(const rp_target *target, double density, double ro
                               double columns) {
     int lanes = target->vector_bytes / (int)sizeof(float);
     rp_skipping form = rp_plan_skipping(&(rp_skipping_request){
-        target, density, lanes, .panel_vectors = 1, .rows = (int64_t)fmin(rows + 1, INT32_MAX),
+        target, density, lanes, .panel_vectors = 1, .rows = (int64_t)fmin(fmax(rows, 1), INT32_MAX),
         .panels = (int64_t)fmin(ceil(columns / lanes), INT32_MAX), .most_panels = INT64_MAX,
         .depth = MOST_STEPS, .run = MOST_STEPS});
-    return form.panels > 0 && !rp_target_is_gpu(target) ? form.gain : 1;
+    return form.panels > 0 ? form.gain : 1;
 }
