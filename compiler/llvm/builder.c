@@ -117,9 +117,12 @@ static void match(builder *b, ref *x, ref *y) {
     *y = splat(b, *y, lanes_of(*x));
 }
 
+/* Where some lanes of a quotient are replaced by 0, LLVM 19 may instead replace those of both
+ * operands, which gives NaN. It moves nothing past a fence. */
 ref binary(builder *b, LLVMOpcode opcode, ref x, ref y) {
     match(b, &x, &y);
-    return LLVMBuildBinOp(b->at, opcode, x, y, "");
+    ref result = LLVMBuildBinOp(b->at, opcode, x, y, "");
+    return opcode == LLVMFDiv ? apply_intrinsic(b, "llvm.arithmetic.fence", result) : result;
 }
 
 ref plus(builder *b, ref x, ref y) {

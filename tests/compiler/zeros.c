@@ -1,4 +1,4 @@
-/* Comparisons with zero, which an optimiser is tempted to rewrite. */
+/* Formulas with a zero in them, which LLVM has rewritten wrongly. */
 #include "tests/compiler/support.h"
 
 #include "base/arithmetic.h"
@@ -59,6 +59,24 @@ Test(zeros, the_greater_of_zero_and_a_magnitude_is_the_magnitude) {
             CHECK_READS(replay, "y", 3, 2, INFINITY, NAN);
             rp_replay_release(replay);
         }
+        rp_device_release(device);
+    }
+}
+
+/* The compiler knows which lanes are padding. */
+Test(zeros, the_padding_of_a_quotient_is_zero) {
+    rp_device *device = NULL;
+    for (size_t target = 0; (device = device_for_target(target)); target++) {
+        rp_capture *capture = rp_capture_begin();
+        rp_tensor *quotient = rp_div(rp_capture_input(capture, "a", RP_F32, RP_SHAPE(2)),
+                                     rp_capture_input(capture, "b", RP_F32, RP_SHAPE(2)));
+        rp_tensor *y = rp_pad(rp_narrow(quotient, 0, 1, 1), 0, 2, 0, 0);
+        rp_replay *replay = replay_of(device, graph_giving(capture, y));
+        WRITE(replay, "a", RP_F32, RP_SHAPE(2), 1, 6);
+        WRITE(replay, "b", RP_F32, RP_SHAPE(2), 1, 2);
+        CHECK_OK(rp_replay_run(replay));
+        CHECK_READS(replay, "y", 0, 0, 3);
+        rp_replay_release(replay);
         rp_device_release(device);
     }
 }

@@ -21,6 +21,10 @@ static rp_value pick_choice(generator *g, rp_value x, rp_dtype dtype, int depth)
     rp_value left = pick_formula(g, x, compared, depth - 1);
     rp_value right = pick_formula(g, x, compared, 0);
     rp_value test = binary(g, (rp_op)roll(g->dice, RP_OP_EQUAL, RP_OP_LESS_EQUAL), left, right);
+    if (chance(g->dice, 20)) {
+        rp_op op = (rp_op)roll(g->dice, RP_OP_EQUAL, RP_OP_LESS);
+        test = with_number(g, op, positions(g, type_of(g, x), 0), (double)roll(g->dice, 0, 3));
+    }
     test = chance(g->dice, 20) ? unary(g, RP_OP_NOT, test) : test;
     rp_value yes = pick_formula(g, x, dtype, depth);
     rp_value no = pick_formula(g, x, dtype, depth);
