@@ -20,6 +20,7 @@ enum {
     PACKED_ROWS = 48,          /* at once, which are whole lines of the cache */
     SHARING_COLUMNS = 128,     /* over which packing the first operand costs little */
     FEWEST_SHARING = 4,        /* panels, for which that is worth it */
+    FEWEST_SUMS = 8,           /* of a tile, that hide the latency of its multiply-adds */
     LEAST_PAIRED = 32,         /* rows, columns and steps, over which pairing pays */
     FOLLOWED_ROWS = 16,        /* of a matrix, that the hardware prefetches side by side */
     LONGEST_RUN = 512,         /* of each */
@@ -297,6 +298,24 @@ static void choose_rows(const problem *p, rp_blocking *b) {
     b->rows = b->is_deep ? b->left_rows : b->rows;
 }
 
+/* The steps of a recurrence read shared panels, and each row needs only itself from the step
+ * before. So where a step is short, a task is a row of tiles, of a height that gives threads equal
+ * shares, and nothing then passes between their caches. */
+static void block_for_recurrence(const problem *p, rp_blocking *b) {
+    bool is_in_place = b->feeds[0] == RP_FEED_DIRECT && b->feeds[1] == RP_FEED_DIRECT;
+    bool reads_panels =
+        is_in_place && is_known(p, RP_AXIS_COLUMN) && run_of_columns(p) < p->columns;
+    double bytes =
+        (double)p->depth * (double)p->columns * (double)(p->size * p->siblings.copies[1]);
+    bool is_short = bytes * fmax((double)p->rows / FEW_ROWS, 1) <= SMALL_OPERAND;
+    int64_t height = rp_ceil_div(p->rows, rp_round_up(rp_ceil_div(p->rows, b->tile_rows), 2));
+    if (reads_panels && is_short && !b->is_deep && height * b->tile_vectors >= FEWEST_SUMS) {
+        b->tile_rows = (int)height;
+        b->rows_first = true;
+        b->columns = rp_round_up(p->columns, b->tile_vectors * p->lanes);
+    }
+}
+
 /* Few rows take their time in reading the second operand, of which a panel is only a line here and
  * there. So a task passes along a few rows of it at a time, as far as enough tasks allow. */
 static void block_for_streaming(const problem *p, rp_blocking *b) {
@@ -463,6 +482,7 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     } else {
         choose_columns(&p, &tiling.blocking);
         block_for_streaming(&p, &tiling.blocking);
+        block_for_recurrence(&p, &tiling.blocking);
         choose_rows(&p, &tiling.blocking);
     }
     cut_tasks(&p, &tiling);
