@@ -19,6 +19,7 @@ typedef struct rp_cut {
 #define RP_CUTS 3
 
 #define RP_MOST_LANES 64
+#define RP_MOST_TILE_ROWS 8 /* each may need a register for its address */
 
 /* A loop takes wide steps while it can, and narrow ones after; the last may be masked. */
 typedef struct rp_lanes {

@@ -1,6 +1,6 @@
 /* A contraction's task is a block of rows by a block of columns. The second operand's block stays
  * in the core's second cache, as panels of one tile's width, while tiles of rows pass over it. */
-#include "compiler/tiling.h"
+#include "compiler/tiling_contraction.h"
 
 #include "base/arithmetic.h"
 #include "compiler/shape.h"
@@ -8,7 +8,6 @@
 #include <math.h>
 
 enum {
-    MOST_TILE_ROWS = 8, /* each may need a register for its address */
     TASK_CYCLES = 8192,
     ENOUGH_TASKS = 64,
     STRETCH = 768, /* multiply-adds of vectors */
@@ -21,7 +20,6 @@ enum {
     SHARING_COLUMNS = 128,     /* over which packing the first operand costs little */
     FEWEST_SHARING = 4,        /* panels, for which that is worth it */
     FEWEST_SUMS = 8,           /* of a tile, that hide the latency of its multiply-adds */
-    LEAST_PAIRED = 32,         /* rows, columns and steps, over which pairing pays */
     FOLLOWED_ROWS = 16,        /* of a matrix, that the hardware prefetches side by side */
     LONGEST_RUN = 512,         /* of each */
     SMALL_OPERAND = 768 << 10, /* bytes, that every thread may then keep */
@@ -30,24 +28,11 @@ enum {
     FAR_BYTES = 512, /* between loads, beyond which they crowd into few sets of the cache */
 };
 
-typedef struct problem {
-    const rp_kernel *kernel;
-    const rp_target *target;
-    rp_siblings siblings;
-    uint32_t axes[RP_AXIS_REDUCED + 1]; /* by role */
-    int64_t rows;                       /* these three are nominal */
-    int64_t columns;
-    int64_t depth;
-    int64_t size; /* of an element */
-    int lanes;
-    int64_t room; /* in elements, for a block of each second operand */
-} problem;
-
-static int64_t nominal_length(const problem *p, rp_axis_role role) {
+static int64_t nominal_length(const rp_contraction *p, rp_axis_role role) {
     return (int64_t)fmin(fmax(rp_kernel_nominal(p->kernel, p->axes[role]), 1), 0x1p48);
 }
 
-static bool is_known(const problem *p, rp_axis_role role) {
+static bool is_known(const rp_contraction *p, rp_axis_role role) {
     return rp_kernel_length(p->kernel, p->axes[role]) >= 0;
 }
 
@@ -57,7 +42,7 @@ int rp_panel_width(const rp_target *target, rp_dtype dtype) {
 
 /* The load that an operand is, if a pointer and a stride for each reduced axis can follow it, and
  * those of all siblings have the same index. */
-static const rp_instruction *plain_load(const problem *p, int operand) {
+static const rp_instruction *plain_load(const rp_contraction *p, int operand) {
     const rp_instruction *load = rp_kernel_at(p->kernel, p->siblings.operands[operand][0]);
     bool plain = true;
     for (int i = 0; i < p->siblings.count; i++) {
@@ -72,12 +57,13 @@ static const rp_instruction *plain_load(const problem *p, int operand) {
     return plain ? load : NULL;
 }
 
-static rp_extent innermost_stride(const problem *p, const rp_instruction *load, rp_axis_role role) {
+static rp_extent innermost_stride(const rp_contraction *p, const rp_instruction *load,
+                                  rp_axis_role role) {
     return rp_kernel_stride(p->kernel, load->operands[0], rp_highest_bit(p->axes[role]));
 }
 
 /* Whether the term is that division of the axis alone. */
-static bool divides_axis(const problem *p, const rp_term *term, rp_instruction_kind kind,
+static bool divides_axis(const rp_contraction *p, const rp_term *term, rp_instruction_kind kind,
                          int axis) {
     const rp_instruction *division = rp_kernel_at(p->kernel, term->instruction);
     const rp_instruction *dividend = rp_kernel_at(p->kernel, division->operands[0]);
@@ -87,7 +73,7 @@ static bool divides_axis(const problem *p, const rp_term *term, rp_instruction_k
 
 /* The width of the panels that the load follows along the axis, if the last is only partly used; 0
  * if it follows none. The remainder comes from a reshape, so all of that panel exists. */
-static int64_t ragged_panel_width(const problem *p, const rp_instruction *load, int axis) {
+static int64_t ragged_panel_width(const rp_contraction *p, const rp_instruction *load, int axis) {
     const rp_instruction *index = rp_kernel_at(p->kernel, load->operands[0]);
     const rp_term *found[2] = {NULL, NULL};
     int count = 0;
@@ -107,7 +93,7 @@ static int64_t ragged_panel_width(const problem *p, const rp_instruction *load, 
 }
 
 /* How many neighbouring columns of the second operand are neighbours in memory; 0 if none are. */
-static int64_t run_of_columns(const problem *p) {
+static int64_t run_of_columns(const rp_contraction *p) {
     const rp_instruction *right = plain_load(p, 1);
     int axis = rp_highest_bit(p->axes[RP_AXIS_COLUMN]);
     if (right && innermost_stride(p, right, RP_AXIS_COLUMN) == 1) {
@@ -123,13 +109,13 @@ static double step_cost(int64_t rows, int vectors) {
     return rows ? work + (double)rows / 8 + vectors / 2.0 : 0;
 }
 
-static void choose_tile(const problem *p, rp_blocking *b) {
+static void choose_tile(const rp_contraction *p, rp_blocking *b) {
     double fewest = INFINITY;
     int spare = p->target->has_fma ? 1 : 2;
     int64_t run = run_of_columns(p);
     for (int vectors = 1; vectors <= 4; vectors++) {
         int64_t most = (p->target->vector_registers - spare - vectors) / vectors;
-        int64_t rows = rp_min_i64(rp_min_i64(most, MOST_TILE_ROWS), p->rows);
+        int64_t rows = rp_min_i64(rp_min_i64(most, RP_MOST_TILE_ROWS), p->rows);
         int64_t full_tiles = p->rows / rows;
         double cost = (double)full_tiles * step_cost(rows, vectors);
         cost += step_cost(p->rows % rows, vectors);
@@ -144,7 +130,8 @@ static void choose_tile(const problem *p, rp_blocking *b) {
 }
 
 /* Packs along the depth if fewer of the operand's loads would be gathers that way. */
-static rp_feed choose_packing(const problem *p, int operand, rp_axis_role own, rp_arena *arena) {
+static rp_feed choose_packing(const rp_contraction *p, int operand, rp_axis_role own,
+                              rp_arena *arena) {
     bool *needed = RP_NEW(arena, bool, p->kernel->body.count);
     for (int i = 0; i < p->siblings.count; i++) {
         needed[p->siblings.operands[operand][i]] = true;
@@ -164,12 +151,12 @@ static rp_feed choose_packing(const problem *p, int operand, rp_axis_role own, r
     return votes > 0 && can_transpose ? RP_FEED_ALONG : RP_FEED_ACROSS;
 }
 
-static bool is_near(const problem *p, rp_extent stride) {
+static bool is_near(const rp_contraction *p, rp_extent stride) {
     return rp_extent_is_constant(stride) && fabs((double)stride) * (double)p->size <= FAR_BYTES;
 }
 
 /* The panels of a task, if there are to be enough tasks. */
-static int64_t affordable_panels(const problem *p, const rp_blocking *b) {
+static int64_t affordable_panels(const rp_contraction *p, const rp_blocking *b) {
     double panels = (double)rp_ceil_div(p->columns, b->tile_vectors * p->lanes);
     double row_tasks =
         (double)nominal_length(p, RP_AXIS_PARALLEL) * (double)rp_ceil_div(p->rows, b->tile_rows);
@@ -177,7 +164,7 @@ static int64_t affordable_panels(const problem *p, const rp_blocking *b) {
 }
 
 /* Of the cache, that one row of the first operand touches. */
-static double lines_in_depth(const problem *p, const rp_instruction *load) {
+static double lines_in_depth(const rp_contraction *p, const rp_instruction *load) {
     double lines = 1;
     for (int axis = 0; axis < p->kernel->axis_count; axis++) {
         if (rp_has_bit(p->axes[RP_AXIS_REDUCED], axis)) {
@@ -190,7 +177,7 @@ static double lines_in_depth(const problem *p, const rp_instruction *load) {
 }
 
 /* A tile of a transposed operand needs another line of the cache at each step. */
-static bool is_left_direct(const problem *p, const rp_blocking *b) {
+static bool is_left_direct(const rp_contraction *p, const rp_blocking *b) {
     const rp_instruction *left = plain_load(p, 0);
     if (!left || lines_in_depth(p, left) <= FEW_ROWS ||
         innermost_stride(p, left, RP_AXIS_ROW) != 1) {
@@ -202,7 +189,7 @@ static bool is_left_direct(const problem *p, const rp_blocking *b) {
             fabs((double)stride) * (double)(p->depth * p->size) <= FIRST_CACHE);
 }
 
-static void choose_feeds(const problem *p, rp_blocking *b, rp_arena *arena) {
+static void choose_feeds(const rp_contraction *p, rp_blocking *b, rp_arena *arena) {
     const rp_instruction *right = plain_load(p, 1);
     int64_t width = b->tile_vectors * p->lanes;
     int64_t run = run_of_columns(p);
@@ -220,14 +207,14 @@ static int64_t evened(int64_t whole, int64_t most) {
 
 /* The panels that should share each copy of the first operand. They may spill into the third cache,
  * which is cheaper than packing that again. */
-static int64_t sharing_panels(const problem *p, const rp_blocking *b) {
+static int64_t sharing_panels(const rp_contraction *p, const rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
     int64_t wanted =
         rp_min_i64(rp_ceil_div(SHARING_COLUMNS, width), SPILL * p->room / (b->depth * width));
     return b->feeds[0] == RP_FEED_DIRECT ? 1 : rp_clamp_i64(affordable_panels(p, b), 1, wanted);
 }
 
-static void choose_depth(const problem *p, rp_blocking *b) {
+static void choose_depth(const rp_contraction *p, rp_blocking *b) {
     bool too_deep = p->depth * b->tile_vectors * p->lanes > p->room;
     b->is_deep = too_deep || !is_known(p, RP_AXIS_REDUCED);
     b->depth = rp_round_up(too_deep     ? evened(p->depth, DEEP_BLOCK)
@@ -246,14 +233,14 @@ static void choose_depth(const problem *p, rp_blocking *b) {
     }
 }
 
-static int64_t row_cycles(const problem *p, int64_t columns) {
+static int64_t row_cycles(const rp_contraction *p, int64_t columns) {
     columns *= p->siblings.count;
     return rp_ceil_div(rp_min_i64(p->depth, INT32_MAX) * columns, 2 * p->lanes) + columns / 4;
 }
 
 /* A thread that has its own rows reads what it wrote in the kernel before, but needs all of the
  * second operand. That pays if it is small and need not be packed, or if the rows are many. */
-static void choose_columns(const problem *p, rp_blocking *b) {
+static void choose_columns(const rp_contraction *p, rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
     int64_t panels = rp_ceil_div(p->columns, width);
     int64_t batch = nominal_length(p, RP_AXIS_PARALLEL);
@@ -277,7 +264,7 @@ static void choose_columns(const problem *p, rp_blocking *b) {
     b->columns = evened(panels, rp_min_i64(most, rp_max_i64(sharing, worthwhile))) * width;
 }
 
-static void choose_left_rows(const problem *p, rp_blocking *b) {
+static void choose_left_rows(const rp_contraction *p, rp_blocking *b) {
     b->left_rows = b->rows;
     if (b->feeds[0] == RP_FEED_ACROSS) {
         /* Lines that lie close together stay cached, and then a smaller copy is the better. */
@@ -288,7 +275,7 @@ static void choose_left_rows(const problem *p, rp_blocking *b) {
     }
 }
 
-static void choose_rows(const problem *p, rp_blocking *b) {
+static void choose_rows(const rp_contraction *p, rp_blocking *b) {
     int64_t most = DEEP_BLOCK_ROWS / b->tile_rows;
     int64_t tiles = p->depth > b->depth
                         ? most
@@ -301,7 +288,7 @@ static void choose_rows(const problem *p, rp_blocking *b) {
 /* The steps of a recurrence read shared panels, and each row needs only itself from the step
  * before. So where a step is short, a task is a row of tiles, of a height that gives threads equal
  * shares, and nothing then passes between their caches. */
-static void block_for_recurrence(const problem *p, rp_blocking *b) {
+static void block_for_recurrence(const rp_contraction *p, rp_blocking *b) {
     bool is_in_place = b->feeds[0] == RP_FEED_DIRECT && b->feeds[1] == RP_FEED_DIRECT;
     bool reads_panels =
         is_in_place && is_known(p, RP_AXIS_COLUMN) && run_of_columns(p) < p->columns;
@@ -318,7 +305,7 @@ static void block_for_recurrence(const problem *p, rp_blocking *b) {
 
 /* Few rows take their time in reading the second operand, of which a panel is only a line here and
  * there. So a task passes along a few rows of it at a time, as far as enough tasks allow. */
-static void block_for_streaming(const problem *p, rp_blocking *b) {
+static void block_for_streaming(const rp_contraction *p, rp_blocking *b) {
     int64_t width = b->tile_vectors * p->lanes;
     int64_t pieces = rp_ceil_div(ENOUGH_TASKS, nominal_length(p, RP_AXIS_PARALLEL));
     int64_t panels = rp_min_i64(rp_ceil_div(p->columns, width) / pieces, LONGEST_RUN / width);
@@ -334,12 +321,12 @@ static void block_for_streaming(const problem *p, rp_blocking *b) {
 }
 
 /* Skipping reads a row of the first operand along the depth. */
-static bool lies_along_depth(const problem *p) {
+static bool lies_along_depth(const rp_contraction *p) {
     const rp_instruction *left = plain_load(p, 0);
     return left && innermost_stride(p, left, RP_AXIS_REDUCED) == 1;
 }
 
-static rp_skipping plan_skipping(const problem *p, const rp_blocking *b) {
+static rp_skipping plan_skipping(const rp_contraction *p, const rp_blocking *b) {
     int64_t zeros = rp_kernel_at(p->kernel, p->siblings.products[0])->immediate;
     if (zeros == 0 || rp_kernel_length(p->kernel, p->axes[RP_AXIS_REDUCED]) <= 0 ||
         !is_known(p, RP_AXIS_COLUMN)) {
@@ -356,7 +343,7 @@ static rp_skipping plan_skipping(const problem *p, const rp_blocking *b) {
 
 /* Rows share the steps of a strip while those are in the first cache, and strips share the masks. A
  * task that has all the columns keeps them, and with that its rows from one kernel to the next. */
-static void block_for_skipping(const problem *p, rp_blocking *b, rp_arena *arena) {
+static void block_for_skipping(const rp_contraction *p, rp_blocking *b, rp_arena *arena) {
     b->feeds[0] = lies_along_depth(p) ? RP_FEED_DIRECT : choose_packing(p, 0, RP_AXIS_ROW, arena);
     b->feeds[1] = choose_packing(p, 1, RP_AXIS_COLUMN, arena);
     b->is_deep = false;
@@ -375,7 +362,7 @@ static void block_for_skipping(const problem *p, rp_blocking *b, rp_arena *arena
     choose_left_rows(p, b);
 }
 
-static void cut_tasks(const problem *p, rp_tiling *tiling) {
+static void cut_tasks(const rp_contraction *p, rp_tiling *tiling) {
     const rp_blocking *b = &tiling->blocking;
     tiling->cuts[0] = (rp_cut){p->axes[RP_AXIS_PARALLEL], 1};
     tiling->cuts[b->rows_first ? 2 : 1] = (rp_cut){p->axes[RP_AXIS_COLUMN], b->columns};
@@ -384,52 +371,8 @@ static void cut_tasks(const problem *p, rp_tiling *tiling) {
         (double)row_cycles(p, b->columns) * (double)rp_min_i64(b->rows, p->rows), INT32_MAX);
 }
 
-/* An odd number of cache lines, so that neighbouring lines of a copy fall in different sets. */
-static int64_t odd_stride(const problem *p, int64_t length) {
-    return (rp_ceil_div(length * p->size, RP_CACHE_LINE) | 1) * RP_CACHE_LINE / p->size;
-}
-
-/* `which` is an operand, or 2 for the sums. */
-static void set_aside(const problem *p, rp_blocking *b, int which, int64_t elements,
-                      int64_t *scratch_bytes) {
-    int copies = which < 2 ? p->siblings.copies[which] : p->siblings.count;
-    int64_t bytes = rp_round_up(elements * p->size, RP_CACHE_LINE);
-    b->offsets[which] = *scratch_bytes;
-    b->spacings[which] = copies > 1 ? bytes : 0;
-    *scratch_bytes += copies * bytes;
-}
-
-static void lay_out_copies(const problem *p, rp_blocking *b, int64_t *scratch_bytes) {
-    bool across = b->feeds[0] == RP_FEED_ACROSS;
-    int64_t line = 1;
-    while (line < b->tile_rows) {
-        line *= 2;
-    }
-    b->left_stride = across ? line : odd_stride(p, b->depth);
-    int64_t left_lines = across ? b->left_rows / b->tile_rows * b->depth : b->left_rows;
-    const int64_t counts[] = {b->left_stride * left_lines, b->depth * b->columns};
-    for (int i = 0; i < 2; i++) {
-        set_aside(p, b, i, b->feeds[i] == RP_FEED_DIRECT ? 0 : counts[i], scratch_bytes);
-    }
-}
-
-/* One line after the header says what the copies hold. */
-static void lay_out_scratch(const problem *p, rp_tiling *tiling) {
-    rp_blocking *b = &tiling->blocking;
-    tiling->scratch_bytes = RP_SCRATCH_HEADER + RP_CACHE_LINE;
-    lay_out_copies(p, b, &tiling->scratch_bytes);
-    b->sum_stride = b->skipping.panels > 0 ? odd_stride(p, b->columns) : b->columns;
-    set_aside(p, b, 2, (rp_keeps_all_sums(b) ? b->rows : b->tile_rows) * b->sum_stride,
-              &tiling->scratch_bytes);
-    if (b->skipping.panels > 0) {
-        int64_t words = (rp_count_masks(&b->skipping, p->depth) + 1) * b->rows + MOST_TILE_ROWS;
-        b->skipping.offset = tiling->scratch_bytes;
-        tiling->scratch_bytes += rp_round_up(words * (int64_t)sizeof(uint64_t), RP_CACHE_LINE);
-    }
-}
-
 /* Whether both operands are bf16 that has been widened, and maybe padded. */
-static bool multiplies_bf16(const problem *p, rp_arena *arena) {
+static bool multiplies_bf16(const rp_contraction *p, rp_arena *arena) {
     bool *fits = RP_NEW(arena, bool, p->kernel->body.count);
     for (uint32_t i = 0; i < p->kernel->body.count; i++) {
         const rp_instruction *x = rp_kernel_at(p->kernel, i);
@@ -445,21 +388,8 @@ static bool multiplies_bf16(const problem *p, rp_arena *arena) {
     return all_fit;
 }
 
-static void lay_out_pairs(const problem *p, rp_tiling *tiling, rp_arena *arena) {
-    const rp_feed *feeds = tiling->blocking.feeds;
-    tiling->has_pairs = p->target->may_dot && feeds[0] != RP_FEED_DIRECT &&
-                        feeds[1] != RP_FEED_DIRECT && multiplies_bf16(p, arena) &&
-                        rp_min_i64(rp_min_i64(p->rows, p->columns), p->depth) >= LEAST_PAIRED;
-    if (tiling->has_pairs) {
-        tiling->pairs = tiling->blocking;
-        tiling->pairs.depth /= 2;
-        tiling->pairs.stretch /= 2;
-        lay_out_copies(p, &tiling->pairs, &tiling->scratch_bytes);
-    }
-}
-
 rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, rp_arena *arena) {
-    problem p = {kernel, target, .siblings = rp_kernel_siblings(kernel)};
+    rp_contraction p = {kernel, target, .siblings = rp_kernel_siblings(kernel)};
     for (rp_axis_role role = 0; role <= RP_AXIS_REDUCED; role++) {
         p.axes[role] = rp_kernel_axes(kernel, role);
     }
@@ -469,12 +399,13 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
     p.size = (int64_t)rp_dtype_size(rp_kernel_at(kernel, p.siblings.products[0])->dtype);
     p.lanes = (int)(target->vector_bytes / p.size);
     p.room = target->panel_bytes / p.size / p.siblings.copies[1];
+    p.may_pair = target->may_dot && multiplies_bf16(&p, arena);
 
     rp_tiling tiling = {.lanes = {p.lanes, p.lanes}, .vector_axis = -1};
     choose_tile(&p, &tiling.blocking);
     choose_feeds(&p, &tiling.blocking, arena);
     choose_depth(&p, &tiling.blocking);
-    if (!(target->may_dot && multiplies_bf16(&p, arena))) {
+    if (!p.may_pair) {
         tiling.blocking.skipping = plan_skipping(&p, &tiling.blocking);
     }
     if (tiling.blocking.skipping.panels > 0) {
@@ -486,8 +417,7 @@ rp_tiling rp_tile_contraction(const rp_kernel *kernel, const rp_target *target, 
         choose_rows(&p, &tiling.blocking);
     }
     cut_tasks(&p, &tiling);
-    lay_out_scratch(&p, &tiling);
-    lay_out_pairs(&p, &tiling, arena);
+    rp_lay_out_contraction(&p, &tiling);
     if (tiling.blocking.tile_vectors % 2 == 0 && p.columns % (2 * p.lanes) == 0) {
         tiling.lanes.wide *= 2;
     }

@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 
 enum {
-    MOST_ROWS = 8,
     MOST_VECTORS = 4,
     MOST_UNROLLED = 12, /* steps, of a depth that gets no loop */
     UNROLL = 4,
@@ -15,9 +14,9 @@ enum {
 
 typedef struct tile {
     int rows;
-    ref lefts[MOST_ROWS]; /* addresses at depth 0 */
+    ref lefts[RP_MOST_TILE_ROWS]; /* addresses at depth 0 */
     ref right;
-    ref sums[MOST_ROWS][MOST_VECTORS];
+    ref sums[RP_MOST_TILE_ROWS][MOST_VECTORS];
 } tile;
 
 contraction sibling_of(const contraction *c, int sibling) {

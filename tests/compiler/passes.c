@@ -17,16 +17,16 @@ static rp_tensor *input(rp_capture *capture, const char *name, rp_shape shape) {
 }
 
 /* The gradient of the weight of a recurrence. */
-static rp_graph *recurrence(rp_dim width) {
+static rp_graph *recurrence(rp_dim rows, rp_dim width) {
     rp_capture *capture = rp_capture_begin();
     rp_tensor *w = input(capture, "w", RP_SHAPE(width, width));
-    rp_tensor *xs = input(capture, "x", RP_SHAPE(STEPS + 1, 5, width));
+    rp_tensor *xs = input(capture, "x", RP_SHAPE(STEPS + 1, rows, width));
     rp_tensor *h = rp_select(xs, 0, STEPS);
     for (int step = 0; step < STEPS; step++) {
         h = rp_relu(rp_add(rp_linear(h, w, NULL), rp_select(xs, 0, step)));
     }
     rp_tensor *dw = NULL;
-    rp_backpropagate(h, input(capture, "dy", RP_SHAPE(5, width)), &w, 1, &dw);
+    rp_backpropagate(h, input(capture, "dy", RP_SHAPE(rows, width)), &w, 1, &dw);
     return graph_giving(capture, dw);
 }
 
@@ -45,11 +45,19 @@ static int count_in_kernels(rp_graph *graph, const char *wanted) {
 
 Test(passes, the_steps_of_a_recurrence_share_panels_and_one_matmul_for_the_weight) {
     for (rp_dim width = 64; width <= 100; width += 36) {
-        const rp_compiled *compiled = compile_for(recurrence(width), NULL);
+        const rp_compiled *compiled = compile_for(recurrence(5, width), NULL);
         cr_assert_eq(count_launches(compiled, RP_KERNEL_CONTRACTION), STEPS + (STEPS - 1) + 1);
-        cr_assert_eq(count_in_kernels(recurrence(width), "right packed along"), 0);
-        cr_assert_geq(count_in_kernels(recurrence(width), "right in place"), 2);
-        check_exact(recurrence(width));
+        cr_assert_eq(count_in_kernels(recurrence(5, width), "right packed along"), 0);
+        cr_assert_geq(count_in_kernels(recurrence(5, width), "right in place"), 2);
+        check_exact(recurrence(5, width));
+    }
+}
+
+Test(passes, a_task_of_a_recurrence_has_whole_rows) {
+    for (rp_dim rows = 16; rows <= 40; rows += 24) {
+        cr_assert_geq(count_in_kernels(recurrence(rows, 128), "of i0, 128 of i1 i2,"), 2);
+        check_exact(recurrence(rows, 128));
+        check_exact(recurrence(rows + 2, 100));
     }
 }
 
