@@ -26,7 +26,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off
                     $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
 if(REPRISE_SANITIZE)
   add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -O1)
+                      -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
 endif()
 

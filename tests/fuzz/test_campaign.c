@@ -157,9 +157,10 @@ static rp_status run_unsteadily(rp_instance *instance, const rp_run *run) {
     static uint32_t runs;
     RP_TRY(honest->run(instance, run));
     rp_array output = first_slot(run, RP_SLOT_OUTPUT);
+    rp_op last =
+        output.data ? rp_ir_node(latest, latest->slots[RP_SLOT_OUTPUT].items[0].value)->op : 0;
     if (runs++ % 2 && output.dtype == RP_F32 && rp_array_count(&output) > 0 &&
-        isnormal(*(float *)output.data) &&
-        rp_ir_node(latest, latest->slots[RP_SLOT_OUTPUT].items[0].value)->op == RP_OP_EXP) {
+        isnormal(*(float *)output.data) && last >= RP_OP_EXP && last <= RP_OP_ATANH) {
         *(uint32_t *)output.data ^= 1;
     }
     return RP_OK;
