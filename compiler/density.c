@@ -7,7 +7,6 @@
 #define POSITIVE 0.5  /* the chance that a number is */
 #define MATCHING 0.25 /* that two are equal, as the place in a pool's window and its winner's */
 
-/* While it is at work, a condition of which nothing can be said is NaN. */
 typedef struct guesser {
     const rp_ir *ir;
     double *densities;

@@ -15,6 +15,8 @@
 /* Products in one contraction. Such siblings have the same axes. */
 #define RP_MOST_SIBLINGS 4
 
+/* A product counts the zeros of its first operand in so few parts that like layers share a kernel.
+ */
 #define RP_SHARES 8
 
 typedef enum rp_kernel_kind {
