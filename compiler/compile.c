@@ -18,6 +18,7 @@ typedef struct compilation {
     rp_compiled *result;
     rp_interner kernel_numbers; /* by key */
     rp_buckets *buckets;
+    const double *densities;
     rp_footprint *footprints;
 
     /* For one group at a time. */
@@ -107,7 +108,7 @@ static rp_status fuse(compilation *c, rp_ir *ir, const rp_checks *checks, const 
                                        .target = c->request->target,
                                        .buckets = c->buckets,
                                        .arena = c->arena,
-                                       .densities = rp_guess_densities(ir, c->arena),
+                                       .densities = c->densities,
                                        .plan = &result->plan}};
     c->kernel_numbers = (rp_interner){0};
     rp_choose_roots(&result->fusion, checks, staged);
@@ -169,6 +170,7 @@ static rp_status compile(void *context) {
             ir = after(c, passes[i].name, passes[i].run(ir, request->target));
         }
     }
+    c->densities = rp_guess_densities(ir, c->arena);
     /* Each round that fails gives up updating some state in place. */
     bool *staged = RP_NEW(c->arena, bool, ir->slots[RP_SLOT_STATE].count);
     uint32_t node_count = ir->nodes.count;

@@ -255,9 +255,11 @@ static rp_value weight_gradient(const convolver *c, rp_value x, rp_value dy, boo
     rp_extent filters = per_group(c, c->w.shape[0]);
     if (c->follows_weights || is_dy_first) {
         rp_value matrix = rp_expand_matmul(r, rp_emit_transpose(r, outputs), windows);
-        rp_value parts =
-            rp_emit_reshape(r, matrix, RP_EXTENTS(groups, filters, c->taps, c->w.shape[1]));
-        return rp_emit_reshape(r, c->follows_weights ? matrix : rp_emit_transpose(r, parts), c->w);
+        if (!c->follows_weights) {
+            rp_type parts = RP_EXTENTS(groups, filters, c->taps, c->w.shape[1]);
+            matrix = rp_emit_transpose(r, rp_emit_reshape(r, matrix, parts));
+        }
+        return rp_emit_reshape(r, matrix, c->w);
     }
     rp_value matrix = rp_expand_matmul(r, rp_emit_transpose(r, windows), outputs);
     matrix = rp_emit_reshape(r, matrix, RP_EXTENTS(groups, c->taps, c->w.shape[1], filters));

@@ -79,6 +79,6 @@ double rp_guess_skipping_gain(const rp_target *target, double density, double ro
     rp_skipping form = rp_plan_skipping(&(rp_skipping_request){
         target, density, lanes, .panel_vectors = 1, .rows = (int64_t)fmin(fmax(rows, 1), INT32_MAX),
         .panels = (int64_t)fmin(ceil(columns / lanes), INT32_MAX), .most_panels = INT64_MAX,
-        .depth = MOST_STEPS, .run = MOST_STEPS});
+        .run = MOST_STEPS});
     return form.panels > 0 ? form.gain : 1;
 }

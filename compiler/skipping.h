@@ -27,7 +27,6 @@ typedef struct rp_skipping_request {
     int64_t rows;
     int64_t panels;
     int64_t most_panels; /* of a strip */
-    int64_t depth;
     int64_t run;
 } rp_skipping_request;
 

@@ -337,7 +337,6 @@ static rp_skipping plan_skipping(const rp_contraction *p, const rp_blocking *b) 
     return rp_plan_skipping(&(rp_skipping_request){
         p->target, 1 - (double)zeros / RP_SHARES, p->lanes, b->tile_vectors, .rows = p->rows,
         .panels = rp_ceil_div(p->columns, width), .most_panels = SPILL * p->room / p->depth / width,
-        .depth = p->depth,
         .run = lies_along_depth(p) ? rp_kernel_length(p->kernel, innermost) : p->depth});
 }
 

@@ -30,32 +30,19 @@ static rp_graph *recurrence(rp_dim rows, rp_dim width) {
     return graph_giving(capture, dw);
 }
 
-/* How often the kernels' descriptions and tilings have that text. Releases the graph. */
-static int count_in_kernels(rp_graph *graph, const char *wanted) {
-    char *text = NULL;
-    CHECK_OK(rp_graph_explain(graph, NULL, NULL, RP_EXPLAIN_KERNELS, &text));
-    int count = 0;
-    for (const char *at = text; (at = strstr(at, wanted)); at++) {
-        count++;
-    }
-    rp_free(text);
-    rp_graph_release(graph);
-    return count;
-}
-
 Test(passes, the_steps_of_a_recurrence_share_panels_and_one_matmul_for_the_weight) {
     for (rp_dim width = 64; width <= 100; width += 36) {
         const rp_compiled *compiled = compile_for(recurrence(5, width), NULL);
         cr_assert_eq(count_launches(compiled, RP_KERNEL_CONTRACTION), STEPS + (STEPS - 1) + 1);
-        cr_assert_eq(count_in_kernels(recurrence(5, width), "right packed along"), 0);
-        cr_assert_geq(count_in_kernels(recurrence(5, width), "right in place"), 2);
+        cr_assert_eq(count_in_kernels(recurrence(5, width), NULL, "right packed along"), 0);
+        cr_assert_geq(count_in_kernels(recurrence(5, width), NULL, "right in place"), 2);
         check_exact(recurrence(5, width));
     }
 }
 
 Test(passes, a_task_of_a_recurrence_has_whole_rows) {
     for (rp_dim rows = 16; rows <= 40; rows += 24) {
-        cr_assert_geq(count_in_kernels(recurrence(rows, 128), "of i0, 128 of i1 i2,"), 2);
+        cr_assert_geq(count_in_kernels(recurrence(rows, 128), NULL, "of i0, 128 of i1 i2,"), 2);
         check_exact(recurrence(rows, 128));
         check_exact(recurrence(rows + 2, 100));
     }
@@ -158,7 +145,7 @@ Test(passes, a_flattened_image_reaches_a_linear_layer_in_order) {
         rp_tensor *w = input(capture, "w", RP_SHAPE(20, 16 * 6 * 6));
         graphs[i] = graph_giving(capture, rp_linear(rp_flatten(rp_relu(image), 1, 3), w, NULL));
     }
-    cr_assert_eq(count_in_kernels(graphs[0], "left in place"), 2);
+    cr_assert_eq(count_in_kernels(graphs[0], NULL, "left in place"), 2);
     check_exact(graphs[1]);
 }
 
@@ -219,15 +206,17 @@ Test(passes, groups_of_a_few_channels_are_walked_along_all_channels) {
     rp_tensor *x = input(capture, "x", RP_SHAPE(3, 50, 16, 2));
     rp_tensor *y = rp_sub(x, rp_sum(x, RP_AXES(1, 3), true));
     rp_graph *graph = graph_giving(capture, y);
-    cr_assert_eq(count_in_kernels(rp_graph_retain(graph), "reduced i1 < 50, parallel i2 < 32"), 1);
-    cr_assert_eq(count_in_kernels(rp_graph_retain(graph), "parallel i1 < 50, parallel i2 < 32"), 1);
+    cr_assert_eq(
+        count_in_kernels(rp_graph_retain(graph), NULL, "reduced i1 < 50, parallel i2 < 32"), 1);
+    cr_assert_eq(
+        count_in_kernels(rp_graph_retain(graph), NULL, "parallel i1 < 50, parallel i2 < 32"), 1);
     check_exact(graph);
 }
 
 Test(passes, a_first_power_calls_no_library) {
     rp_capture *capture = rp_capture_begin();
     rp_graph *graph = graph_giving(capture, rp_pow_scalar(input(capture, "x", RP_SHAPE(9)), 1));
-    cr_assert_eq(count_in_kernels(rp_graph_retain(graph), "pow"), 0);
+    cr_assert_eq(count_in_kernels(rp_graph_retain(graph), NULL, "pow"), 0);
     check_exact(graph);
 }
 

@@ -4,25 +4,13 @@
 #include "base/arithmetic.h"
 
 #include <math.h>
-#include <string.h>
 
 TestSuite(skipping, .timeout = 900);
 
-static uint32_t count_skipping(rp_graph *graph) {
-    char *text = NULL;
-    CHECK_OK(rp_graph_explain(graph, "x86-64-v3", NULL, RP_EXPLAIN_KERNELS, &text));
-    uint32_t count = 0;
-    for (const char *at = text; (at = strstr(at + 1, "steps are not 0"));) {
-        count++;
-    }
-    rp_free(text);
-    return count;
-}
-
 /* Releases the graph. */
-static void check_skipping(rp_graph *graph, uint32_t count) {
-    uint32_t found = count_skipping(graph);
-    cr_assert_eq(found, count, "%u kernels skip zeros, and not %u", found, count);
+static void check_skipping(rp_graph *graph, int count) {
+    int found = count_in_kernels(rp_graph_retain(graph), "x86-64-v3", "steps are not 0");
+    cr_assert_eq(found, count, "%d kernels skip zeros, and not %d", found, count);
     check_exact(graph);
 }
 

@@ -41,6 +41,18 @@ uint32_t count_launches(const rp_compiled *compiled, rp_kernel_kind kind) {
     return count;
 }
 
+int count_in_kernels(rp_graph *graph, const char *target, const char *wanted) {
+    char *text = NULL;
+    CHECK_OK(rp_graph_explain(graph, target, NULL, RP_EXPLAIN_KERNELS, &text));
+    int count = 0;
+    for (const char *at = text; (at = strstr(at, wanted)); at++) {
+        count++;
+    }
+    rp_free(text);
+    rp_graph_release(graph);
+    return count;
+}
+
 int64_t workspace_of(const rp_plan *plan) {
     int64_t bytes = 0;
     for (uint32_t i = 0; i < plan->buffers.count; i++) {

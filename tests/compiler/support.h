@@ -18,6 +18,9 @@ rp_device *device_for_target(size_t index);
 /* Of kernels of that kind. */
 uint32_t count_launches(const rp_compiled *compiled, rp_kernel_kind kind);
 
+/* How often the kernels' descriptions and tilings have that text. Releases the graph. */
+int count_in_kernels(rp_graph *graph, const char *target, const char *wanted);
+
 /* Of the intermediates, as if none shared its place. */
 int64_t workspace_of(const rp_plan *plan);
 
